@@ -12,13 +12,13 @@ from scipy.optimize import least_squares
 
 from trainplan_service.core.catalog import builtin_catalog
 from trainplan_service.core.hardware import find_gpu, place
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.throughput.calibration import is_risky
 from trainplan_service.core.throughput.communication import default_network_gbps
 from trainplan_service.core.throughput.constants import FITTED_FILE, Constants
 from trainplan_service.core.throughput.step import Speed
 from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.workload import resolve_job
 
 # What one would guess before seeing the runs, and the most that is physically possible.
 PRIORS = {

@@ -11,12 +11,12 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.configs.check import check_config
 from trainplan_service.core.limits import check_limits
 from trainplan_service.core.memory.estimate import estimate_memory
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.planning.plan import plan_run
 from trainplan_service.core.planning.sizing import size_gpus
 from trainplan_service.core.schema import calculators, catalog, check, estimates, plan
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.throughput.estimate import estimate_throughput
+from trainplan_service.core.workload import resolve_job
 
 CARDS = "Memory is what PyTorch sees on an otherwise idle card, and rates are without sparsity."
 PRICES = "Built-in prices are on-demand list prices on their price_date; availability is not known."

@@ -6,10 +6,10 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, refuse_both, required
 from trainplan_service.core.exact import rational
 from trainplan_service.core.models.description import FULL, HALF, Recipe
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Offload, Sharding
+from trainplan_service.core.workload import Workload
 
 NODE_GPUS = 8
 DEEPSPEED = ("zero1", "zero2", "zero3")

@@ -9,11 +9,11 @@ from trainplan_service.core.configs.check import check_config
 from trainplan_service.core.configs.launch import Launch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import data_parallel_size
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.schema.check import CheckConfigRequest
 from trainplan_service.core.schema.common import Config
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.schema.run import Run
+from trainplan_service.core.workload import resolve_job
 
 CATALOG = builtin_catalog()
 SAMPLES = {path.stem: path.read_text() for path in sorted(Path(__file__).with_name("samples").iterdir())}

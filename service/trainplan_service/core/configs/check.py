@@ -18,7 +18,6 @@ from trainplan_service.core.explain import gib
 from trainplan_service.core.hardware import FSDP, data_parallel_size, find_gpu
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.models.description import FULL, HALF
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.schema.check import CheckConfigRequest, CheckConfigResponse, Origin
 from trainplan_service.core.schema.common import Format, Notice
 from trainplan_service.core.schema.estimates import (
@@ -30,6 +29,7 @@ from trainplan_service.core.schema.estimates import (
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.schema.run import Run
 from trainplan_service.core.throughput.estimate import estimate_throughput
+from trainplan_service.core.workload import resolve_job
 
 ATTACHABLE: tuple[Format, ...] = ("accelerate", "deepspeed")  # in the order that they are read
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from trainplan_service.core.catalog import Catalog, builtin_catalog
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Instance
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.run import Run, Schedule
+from trainplan_service.core.workload import Workload
 
 
 @dataclass

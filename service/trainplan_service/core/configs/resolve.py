@@ -9,10 +9,9 @@ from trainplan_service.core.configs.draft import ZERO_STAGES
 from trainplan_service.core.configs.reading import ALL_LINEAR, Reading, Setting
 from trainplan_service.core.errors import RefusalError, quoted
 from trainplan_service.core.limits import DEFAULT_MOST_CHARACTERS, check_limits
-from trainplan_service.core.models.config import Architecture, describe
-from trainplan_service.core.models.description import Recipe
-from trainplan_service.core.models.workload import resolve_job
+from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.job import Job
+from trainplan_service.core.workload import module_names, resolve_job
 
 MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
 EITHER_OR = (MODEL_PATHS, ("run.warmup_ratio", "run.warmup_steps"))
@@ -127,8 +126,8 @@ def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
         if reading.adapts_linear_layers_only and architecture.shape.num_local_experts:
             reading.note(targets.key, "saves")  # all-linear counts adapters on the fused experts too
         return
-    recipe = Recipe(reading.get("job.task") or architecture.default_task, lora_rank=1, image_size=224)
-    modules = describe(architecture, recipe).modules if recipe.task in family.tasks else {}
+    task = reading.get("job.task") or architecture.default_task
+    modules = module_names(architecture, task) if task in family.tasks else ()
     # PEFT passes over names that match nothing, so long as one matches.
     matched = tuple(name for name in targets.value if name in modules)
     if not targets.value:

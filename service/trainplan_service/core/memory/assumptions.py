@@ -1,7 +1,7 @@
 """What a memory estimate takes for granted, and which of its settings no trace or real run has checked."""
 
 from trainplan_service.core.hardware import DEEPSPEED, FSDP, Placement
-from trainplan_service.core.models.workload import Workload
+from trainplan_service.core.workload import Workload
 
 CHECKED_OPTIMIZERS = ("adamw_fused", "adamw_foreach", "sgd_momentum")
 

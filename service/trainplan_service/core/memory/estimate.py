@@ -6,11 +6,11 @@ from trainplan_service.core.hardware import find_gpu, layout_warnings, place, us
 from trainplan_service.core.memory.assumptions import memory_assumptions
 from trainplan_service.core.memory.footprint import Footprint, footprint
 from trainplan_service.core.memory.remedies import find_remedies
-from trainplan_service.core.models.workload import Workload, resolve_job
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import ExplanationRow
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest, EstimateMemoryResponse, MemoryItem
 from trainplan_service.core.schema.job import Layout
+from trainplan_service.core.workload import Workload, resolve_job
 
 PARTS = {
     "weights": "parameters x bytes each, over the GPUs that split them",

@@ -6,8 +6,8 @@ from trainplan_service.core.hardware import Placement
 from trainplan_service.core.limits import INT32_MAX
 from trainplan_service.core.memory.moments import Moment, moments
 from trainplan_service.core.models.description import FULL
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.estimates import Verdict
+from trainplan_service.core.workload import Workload
 
 MIB = 2**20
 # The upper figures of Stas Bekman's Machine Learning Engineering: 0.5 to 0.9 GiB for the context, 1.5 GiB for NCCL.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.hardware import SHARDS_WEIGHTS, cannot_run, place, usable_bytes
 from trainplan_service.core.memory.footprint import footprint
-from trainplan_service.core.models.workload import Workload, vary_job
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.estimates import Remedy
 from trainplan_service.core.schema.job import Layout
+from trainplan_service.core.workload import Workload, vary_job
 
 MOST_REMEDIES = 4
 MOST_GPUS = 1024

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from trainplan_service.core.hardware import DEEPSPEED, FSDP, SHARDS_WEIGHTS, Placement
 from trainplan_service.core.memory.timeline import Parameters
 from trainplan_service.core.models.description import FULL, HALF, Recipe
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.job import Optimizer
+from trainplan_service.core.workload import Workload
 
 DEEPSPEED_BUCKET = 2 * 10**8  # elements, as in the configs that we write; DeepSpeed's default is 5e8
 DEEPSPEED_SUB_GROUP = 10**9  # elements that ZeRO-3 steps at a time, its default

@@ -3,11 +3,11 @@
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, unknown_name
 from trainplan_service.core.hardware import cannot_run, usable_bytes
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.planning.space import Offer
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.plan import PlanRunRequest
+from trainplan_service.core.workload import Workload
 
 
 def find_offers(request: PlanRunRequest, workload: Workload, catalog: Catalog) -> tuple[list[Offer], list[Notice]]:

@@ -14,7 +14,6 @@ from trainplan_service.core.explain import number, row
 from trainplan_service.core.hardware import check_splits, data_parallel_size
 from trainplan_service.core.memory.estimate import memory_of
 from trainplan_service.core.memory.remedies import find_remedies
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.planning.blockers import out_of_memory, over_the_limits
 from trainplan_service.core.planning.frontier import explore, thinned
 from trainplan_service.core.planning.offers import find_offers
@@ -25,6 +24,7 @@ from trainplan_service.core.schema.common import ExplanationRow, Notice
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.plan import Plan, PlanRunRequest, PlanRunResponse
 from trainplan_service.core.throughput.estimate import read_observations, speed_of, throughput_of
+from trainplan_service.core.workload import resolve_job
 
 DEFAULT_MOST_GPUS, LARGEST_TARGET, MOST_RENTALS = 1024, 2**24, 20_000
 

@@ -15,7 +15,6 @@ from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import Placement, Split
 from trainplan_service.core.memory.footprint import Footprint, footprint
 from trainplan_service.core.memory.states import least_state_bytes
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.planning.sizing import SECONDS_PER_HOUR
 from trainplan_service.core.planning.space import Offer, Space
 from trainplan_service.core.schema.job import CheckpointPolicy
@@ -24,6 +23,7 @@ from trainplan_service.core.throughput.calibration import Observed, Setting, cor
 from trainplan_service.core.throughput.communication import default_network_gbps
 from trainplan_service.core.throughput.step import Speed
 from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.workload import Workload
 
 HOST_MEMORY_SHARE = 0.9  # that offload may fill; the rest is for the system and the data loaders
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.hardware import DEEPSPEED, SHARDS_WEIGHTS, Placement, Split
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.job import CheckpointPolicy, Offload, Sharding
 from trainplan_service.core.schema.run import Trainer
+from trainplan_service.core.workload import Workload
 
 TENSOR_SIZES = 1, 2, 4, 8
 PIPELINE_SIZES = 1, 2, 3, 4, 6, 8, 16, 32

@@ -25,7 +25,7 @@ Offload = Literal["none", "optimizer", "all"]
 
 @dataclass
 class Job:
-    """`models.workload.resolve_job` fills the defaults that depend on the model or the method."""
+    """`workload.resolve_job` fills the defaults that depend on the model or the method."""
 
     model: str | None = None
     hf_config: dict[str, Any] | None = None

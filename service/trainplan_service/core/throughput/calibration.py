@@ -5,9 +5,9 @@ from math import exp, log, sqrt
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Notice
+from trainplan_service.core.workload import Workload
 
 # Measured over predicted speed: the 10th to the 90th percentile of the published runs, widened for unseen stacks.
 ONE_NODE = 0.82, 1.13

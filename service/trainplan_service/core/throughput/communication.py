@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from trainplan_service.core.hardware import DEEPSPEED, NODE_GPUS, SHARDS_WEIGHTS, Placement
 from trainplan_service.core.models.description import FULL, HALF
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.throughput.compute import GIGA, RECOMPUTED
 from trainplan_service.core.throughput.constants import Constants
 from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.workload import Workload
 
 FASTEST_PCIE_GB_S = 64  # PCIe 5 x16; a faster link is NVLink or its like
 HOST_LINK_BYTES_PER_SECOND = 12e9  # pinned copies over PCIe 4 x16, which two GPUs often share; not fitted

@@ -4,11 +4,11 @@ from math import sqrt
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import FULL
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.job import CheckpointPolicy
 from trainplan_service.core.throughput.constants import Constants
 from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.workload import Workload
 
 TERA, GIGA = 1e12, 1e9
 TYPICAL_MATMUL_SHARE = 0.87  # of the peak, for a card with no measured matmul: the A100 80GB's

@@ -7,7 +7,6 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import required
 from trainplan_service.core.explain import number, row
 from trainplan_service.core.hardware import Placement, find_gpu, layout_warnings, place
-from trainplan_service.core.models.workload import Workload, resolve_job
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import ExplanationRow
 from trainplan_service.core.schema.estimates import EstimateThroughputRequest, EstimateThroughputResponse, Observation
@@ -18,6 +17,7 @@ from trainplan_service.core.throughput.compute import model_flops
 from trainplan_service.core.throughput.constants import FITTED, Constants
 from trainplan_service.core.throughput.step import Speed
 from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.workload import Workload, resolve_job
 
 
 def estimate_throughput(

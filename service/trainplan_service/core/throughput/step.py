@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement, Split
 from trainplan_service.core.models.description import FULL, HALF
-from trainplan_service.core.models.workload import Workload
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.job import CheckpointPolicy
 from trainplan_service.core.throughput.communication import Transfers, transfers
 from trainplan_service.core.throughput.compute import compute_seconds, rates_of
 from trainplan_service.core.throughput.constants import FITTED, Constants
 from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.workload import Workload
 
 # Times that a step reads or writes something of the weights' size. Clipping takes 3 and a fused update 7; the foreach
 # update runs each of its operations as a pass of its own.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trainplan_service.core.models.config import Architecture, describe
 from trainplan_service.core.models.description import EXAMPLE, FIXED, HALF, HIDDEN, LOGITS, AttentionWork, Recipe
-from trainplan_service.core.models.workload import Workload
+from trainplan_service.core.workload import Workload
 
 SCALES = 7
 

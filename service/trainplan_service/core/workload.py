@@ -1,5 +1,6 @@
 """A Job with its model read and its defaults filled in."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from trainplan_service.core.errors import RefusalError, quoted, refuse_both, req
 from trainplan_service.core.models.config import Architecture, describe, read_architecture, typical_architecture
 from trainplan_service.core.models.description import FULL, HALF, Recipe
 from trainplan_service.core.schema.common import Given, Notice
-from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.job import Job, Task
 
 ALL_LINEAR = "all-linear"
 ADAPTER_DEFAULTS: dict[str, Any] = {"lora_rank": 16, "lora_targets": (ALL_LINEAR,), "lora_dropout": 0.0}
@@ -53,6 +54,11 @@ def resolve_job(given: Job | None, catalog: Catalog) -> Workload:
 def vary_job(workload: Workload, changes: Given) -> Workload:
     """As if the request had set these fields too."""
     return _resolve(Job(**vars(workload.given) | changes), workload.architecture, workload.hub_id, [])
+
+
+def module_names(architecture: Architecture, task: Task) -> Collection[str]:
+    """Every name by which PEFT can find a module of the model."""
+    return describe(architecture, Recipe(task, lora_rank=1, image_size=224)).modules
 
 
 def _resolve(given: Job, architecture: Architecture, hub_id: str | None, warnings: list[Notice]) -> Workload:
