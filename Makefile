@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The folder with the published runs: gpu_memory.jsonl, gpu_oom.jsonl and gpu_throughput.jsonl.
 RUNS ?=
 
-.PHONY: help run test lint proto breaking bench oracles accuracy fit golden
+.PHONY: help run test lint proto breaking bench oracles accuracy fit golden mutants fuzz
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
 
@@ -33,6 +33,12 @@ oracles: .venv-oracles/stamp  ## Check against real trainers and new traces (ins
 
 bench: .venv-bench/stamp  ## Measure server CPU, memory and start-up
 	.venv-bench/bin/python -m tests.bench.speed
+
+mutants: .venv-mutants/stamp  ## See how many of a seeded sample of changes to the core the tests catch
+	.venv-mutants/bin/python -m tests.bench.mutants $(ARGS)
+
+fuzz: .venv-fuzz/stamp  ## Fuzz the parsers, for crashes and for time that grows faster than the input
+	.venv-fuzz/bin/python -m tests.bench.fuzz $(ARGS)
 
 accuracy: .venv-bench/stamp  ## Rewrite the tables of docs/accuracy.md from RUNS=FOLDER
 	.venv-bench/bin/python -m tests.bench.accuracy $(or $(RUNS),$(error give RUNS=FOLDER))

@@ -25,10 +25,10 @@ from trainplan_service.core.catalog import builtin_catalog
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.limits import check_limits
 from trainplan_service.core.memory.estimate import estimate_memory
-from trainplan_service.core.models.workload import resolve_job
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest, EstimateThroughputRequest
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.throughput.estimate import estimate_throughput
+from trainplan_service.core.workload import resolve_job
 from trainplan_service.server.convert import to_core
 
 DEVICE, TIMED_STEPS = "cuda" if torch.cuda.is_available() else "cpu", 3
