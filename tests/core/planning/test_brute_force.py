@@ -1,0 +1,107 @@
+"""The planner against brute force through the public calls."""
+
+import random
+from itertools import product
+
+import pytest
+
+from tests.cases import call
+
+KEYS = {
+    "cheapest": lambda p: p["cost"],
+    "fastest": lambda p: p["hours"],
+    "fewest_gpus": lambda p: p["gpus"] * 1e9 + p["cost"],
+}
+
+
+def random_request(seed):
+    rng = random.Random(seed)
+    instances = [
+        {
+            "name": gpu,
+            "gpu": gpu,
+            "gpus_per_node": rng.choice([1, 2, 4]),
+            "usd_per_hour": rng.uniform(1, 12),
+            "max_node_count": rng.choice([1, 2]),
+            "network_gbps": rng.choice([25, 800]),
+        }
+        for gpu in rng.sample(["l4", "a10g", "l40s", "a100-40gb", "h100", "h200"], 2)
+    ]
+    trainer = "megatron" if seed % 4 == 3 else "transformers"
+    method = "full" if trainer == "megatron" else rng.choice(["full", "lora", "qlora"])
+    job = {
+        "model": rng.choice(["Llama-3.2-1B", "Qwen3-4B"]),
+        "method": method,
+        "sequence_length": rng.choice([512, 4096]),
+    }
+    run = {"dataset_examples": rng.randint(100, 9000), "drop_last": rng.random() < 0.3, "trainer": trainer}
+    return {
+        "job": job,
+        "run": run,
+        "instances": instances,
+        "target_batch_size": rng.choice([8, 12, 16]),
+        "setup_hours": rng.choice([0, 0.05]),
+    }
+
+
+def every_layout(request, instance):
+    per_node, target, megatron = (
+        instance["gpus_per_node"],
+        request["target_batch_size"],
+        request["run"]["trainer"] == "megatron",
+    )
+    counts = {*range(1, per_node + 1), per_node * instance["max_node_count"]}
+    shardings = ["ddp", "zero1"] if megatron else ["ddp", "zero1", "zero2", "zero3", "fsdp", "hybrid"]
+    splits = product([1, 2, 4], [1, 2, 4], [1, 2]) if megatron else [(1, 1, 1)]
+    for (tensor, pipeline, context), gpus, micro in product(splits, counts, range(1, target + 1)):
+        ranks, rest = divmod(gpus, tensor * pipeline * context)
+        if not rest and target % (ranks * micro) == 0 and tensor <= per_node:
+            batch = {
+                "gpu_count": gpus,
+                "per_device_batch_size": micro,
+                "gradient_accumulation_steps": target // (ranks * micro),
+            }
+            batch |= {
+                "tensor_parallel_size": tensor,
+                "pipeline_parallel_size": pipeline,
+                "context_parallel_size": context,
+            }
+            hardware = {"gpu": instance["gpu"], "gpus_per_node": per_node, "network_gbps": instance["network_gbps"]}
+            for sharding, on in product(shardings, [False, True]):
+                yield batch, batch | hardware | {"sharding": sharding, "gradient_checkpointing": on}
+
+
+def brute_force(request):
+    for instance in request["instances"]:
+        for batch, layout in every_layout(request, instance):
+            if call("memory", job=request["job"], layout=layout)["verdict"] == "VERDICT_FITS":
+                steps = call("batch", batch, run=request["run"])["schedule"]["executed_steps"]
+                hours = (
+                    request["setup_hours"]
+                    + steps * call("throughput", job=request["job"], layout=layout)["step_seconds"] / 3600
+                )
+                nodes = -(-layout["gpu_count"] // instance["gpus_per_node"])
+                yield {"hours": hours, "cost": hours * nodes * instance["usd_per_hour"], "gpus": layout["gpu_count"]}
+
+
+def point(plan):
+    return {"hours": plan["hours"], "cost": plan["cost_usd"], "gpus": plan["layout"]["gpu_count"]}
+
+
+@pytest.mark.parametrize("seed", [*range(16), 114, 208])  # the last two have nodes of one GPU
+def test_brute_force_finds_no_better_plan(seed):
+    request = random_request(seed)
+    found = list(brute_force(request))
+    middle = sorted(each["hours"] for each in found)[len(found) // 4] * 1.000001 if found else 1
+    for (objective, key), deadline in product(KEYS.items(), [None, middle]):
+        answer = call("plan", request, objective=objective, deadline_hours=deadline)
+        allowed = [each for each in found if each["hours"] <= (deadline or 1e9)]
+        assert answer["feasible"] or not allowed
+        if allowed:
+            assert key(point(answer["plan"])) <= min(map(key, allowed)) * (1 + 1e-9)
+            assert answer["plan"]["effective_batch_size"] == request["target_batch_size"]
+            for own in map(point, answer["alternatives"]):
+                assert not any(
+                    each["hours"] < own["hours"] * 0.999999 and each["cost"] < own["cost"] * 0.999999
+                    for each in allowed
+                )
