@@ -16,7 +16,7 @@ from datasets import Dataset
 from peft.utils.constants import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as PEFT_TARGETS
 
 from tests.core.configs.helpers import CATALOG, MODEL, check, launch
-from trainplan_service.core.configs.write import write_configs
+from trainplan_service.core.launch_files import write_configs
 
 LENGTH = 8
 # The job, the run, the micro batch and the accumulation. No dataset divides evenly.

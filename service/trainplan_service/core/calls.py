@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from trainplan_service.core.batch.compute import compute_batch, solve_accumulation
-from trainplan_service.core.batch.quick import estimate_quick_batch_size
+from trainplan_service.core.calculators.batch import compute_batch, solve_accumulation
+from trainplan_service.core.calculators.quick import estimate_quick_batch_size
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.configs.check import check_config
+from trainplan_service.core.checking.check import check_config
 from trainplan_service.core.limits import check_limits
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.planning.plan import plan_run

@@ -2,17 +2,17 @@ from pathlib import Path
 
 import pytest
 
-from trainplan_service.core.batch.schedule import count_schedule
 from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.catalog import builtin_catalog
-from trainplan_service.core.configs.check import check_config
-from trainplan_service.core.configs.launch import Launch
+from trainplan_service.core.checking.check import check_config
+from trainplan_service.core.configs.writing.launch import Launch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import data_parallel_size
 from trainplan_service.core.schema.check import CheckConfigRequest
 from trainplan_service.core.schema.common import Config
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.schema.run import Run
+from trainplan_service.core.trainers.schedule import count_schedule
 from trainplan_service.core.workload import resolve_job
 
 CATALOG = builtin_catalog()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.core.configs.helpers import CATALOG, SAMPLES, check_sample
-from trainplan_service.core.configs.check import check_config
+from trainplan_service.core.checking.check import check_config
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.schema.check import CheckConfigRequest
 

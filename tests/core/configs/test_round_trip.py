@@ -7,11 +7,11 @@ from typing import get_args
 import pytest
 
 from tests.core.configs.helpers import CATALOG, check, codes, launch
-from trainplan_service.core.configs.detect import READABLE
-from trainplan_service.core.configs.fsdp import SYNC_KEY
-from trainplan_service.core.configs.write import write_configs
+from trainplan_service.core.checking.detect import READABLE
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
+from trainplan_service.core.launch_files import write_configs
+from trainplan_service.core.launchers.fsdp import SYNC_KEY
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.planning.plan import plan_run
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tests.core.configs.helpers import CATALOG, MODEL, check, codes, launch
-from trainplan_service.core.configs.write import writable_shardings, write_configs
 from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.launch_files import writable_shardings, write_configs
 from trainplan_service.core.schema.catalog import Instance
 from trainplan_service.core.schema.common import Format
 
@@ -176,7 +176,7 @@ def test_a_users_text_stays_text(tmp_path):
 
 def test_the_default_format_imports_no_parser():
     code = (
-        "import sys\nfrom trainplan_service.core.configs.write import format_module\n"
+        "import sys\nfrom trainplan_service.core.launch_files import format_module\n"
         "format_module('training_arguments')\nprint({'yaml', 'hjson'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,1 +1,1 @@
-"""Batches and steps: the textbook arithmetic, the reverse solve, and how each trainer counts."""
+"""Batches and steps: what every trainer's step rule takes and gives."""

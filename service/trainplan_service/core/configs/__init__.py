@@ -1,1 +1,1 @@
-"""Trainers' config files: `write.write_configs` writes them, and `check.check_config` reads them."""
+"""What the readers and writers of config files are built from. Nothing here knows a trainer or a launcher."""

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from trainplan_service.core.batch.schedule import read_run, schedule_warnings
 from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.configs.launch import Launch
-from trainplan_service.core.configs.write import writable_shardings, write_configs
+from trainplan_service.core.configs.writing.launch import Launch
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.explain import number, row
 from trainplan_service.core.hardware import check_splits, data_parallel_size
+from trainplan_service.core.launch_files import writable_shardings, write_configs
 from trainplan_service.core.memory.estimate import memory_of
 from trainplan_service.core.memory.remedies import find_remedies
 from trainplan_service.core.planning.blockers import out_of_memory, over_the_limits
@@ -24,6 +23,7 @@ from trainplan_service.core.schema.common import ExplanationRow, Notice
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.plan import Plan, PlanRunRequest, PlanRunResponse
 from trainplan_service.core.throughput.estimate import read_observations, speed_of, throughput_of
+from trainplan_service.core.trainers.schedule import read_run, schedule_warnings
 from trainplan_service.core.workload import resolve_job
 
 DEFAULT_MOST_GPUS, LARGEST_TARGET, MOST_RENTALS = 1024, 2**24, 20_000

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-from trainplan_service.core.batch.schedule import Dataset
 from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import Placement, Split
@@ -23,6 +22,7 @@ from trainplan_service.core.throughput.calibration import Observed, Setting, cor
 from trainplan_service.core.throughput.communication import default_network_gbps
 from trainplan_service.core.throughput.step import Speed
 from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.trainers.schedule import Dataset
 from trainplan_service.core.workload import Workload
 
 HOST_MEMORY_SHARE = 0.9  # that offload may fill; the rest is for the system and the data loaders

@@ -1,0 +1,178 @@
+"""Turn a Reading into a job, a layout and a run: the request's fields over the file's, with no leftovers of either."""
+
+import math
+import re
+from typing import Any
+
+from trainplan_service.core.catalog import Catalog
+from trainplan_service.core.configs.reading.reading import ALL_LINEAR, Reading, Setting
+from trainplan_service.core.configs.writing.draft import ZERO_STAGES
+from trainplan_service.core.errors import RefusalError, quoted
+from trainplan_service.core.limits import DEFAULT_MOST_CHARACTERS, check_limits
+from trainplan_service.core.models.config import Architecture
+from trainplan_service.core.schema.job import Job
+from trainplan_service.core.workload import module_names, resolve_job
+
+MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
+EITHER_OR = (MODEL_PATHS, ("run.warmup_ratio", "run.warmup_steps"))
+# What mirrors and fine-tunes add to a model's name without changing its shape.
+NAME_SUFFIX = re.compile(
+    r"[-_.](instruct|chat|it|base|hf|sft|dpo|full|merged|fp16|bf16|fp32|sharded|unsloth|bnb|[48]bit|nf4|gptq|awq|int[48]|fp8)$",
+    re.IGNORECASE,
+)
+QUANTIZED_NAME = re.compile(r"bnb|[48]bit|nf4|gptq|awq|int[48]|fp8", re.IGNORECASE)
+# What PEFT adapts when given no targets: the first of these that the model has.
+PEFT_TARGETS = (("q_proj", "v_proj"), ("query", "value"), ("q", "v"), ("c_attn",), ("query_key_value",))
+SAVED_IN_FP32 = ("gpt2", "bert", "roberta", "xlm-roberta", "distilbert", "modernbert", "t5", "vit", "resnet", "olmo2")
+
+
+def resolve(reading: Reading, catalog: Catalog) -> dict[str, dict[str, Any]]:
+    """The fields that are set, by message. `reading.settings` is left with those that the file or its trainer gave."""
+    settings = reading.settings
+    for paths in EITHER_OR:
+        if any(path in reading.request for path in paths):
+            _drop(reading, *paths)
+    for path, setting in settings.items():
+        if path not in reading.request:
+            check_limits({path.split(".")[1]: setting.value}, path.split(".")[0] + ".")
+    architecture = _resolve_model(reading, catalog)
+    _resolve_precision(reading, architecture)
+    _resolve_adapters(reading, architecture)
+    _resolve_layout(reading)
+    examples = _resolve_data(reading)
+    _drop(reading, *reading.request)
+
+    fields: dict[str, dict[str, Any]] = {"job": {}, "layout": {}, "run": {}}
+    for path, value in ({path: each.value for path, each in settings.items()} | reading.request).items():
+        message, name = path.split(".")
+        fields[message][name] = value
+    if examples:
+        fields["run"]["dataset_examples"] = examples.value
+        settings["run.dataset_examples"] = examples
+    return fields
+
+
+def _drop(reading: Reading, *paths: str) -> None:
+    for path in paths:
+        reading.settings.pop(path, None)
+
+
+def _resolve_model(reading: Reading, catalog: Catalog) -> Architecture:
+    if named := reading.settings.get("job.model"):
+        reading.settings["job.model"] = named._replace(value=_listed_name(reading, named, catalog))
+    model = {path.split(".")[1]: reading.get(path) for path in MODEL_PATHS}
+    return resolve_job(Job(**model, sequence_length=1), catalog).architecture
+
+
+def _listed_name(reading: Reading, named: Setting, catalog: Catalog) -> str:
+    """The file's name for its model if the catalogue has that, or else the name without a mirror's additions."""
+    name = named.value.replace("\\", "/").rstrip("/")
+    if not name.isprintable():
+        raise RefusalError("INVALID_VALUE", named.key, f"is {quoted(name)}, which is no model's name or path")
+    cached = re.search(r"models--[^/]+--([^/]+)", name[:DEFAULT_MOST_CHARACTERS])  # a folder of the Hub's cache
+    stems = [cached[1] if cached else name]
+    while NAME_SUFFIX.search(stems[-1]) and len(stems) < 8:
+        stems.append(NAME_SUFFIX.sub("", stems[-1]))
+    listed = {each.rpartition("/")[2].lower() for model in catalog.models for each in (model.name, *model.aliases)}
+    stem = next((each for each in stems if each.rpartition("/")[2].lower() in listed), name)
+    model = catalog.model(stem, "job.model")
+    if stem != name:
+        reading.warn("model_name_matched", f"{named.key} is {quoted(name)}, taken to have the shape of {model.name}.")
+        if QUANTIZED_NAME.search(stems[0][len(stem) :]) and reading.get("job.method") != "qlora":
+            reading.note(named.key, "saves")
+        return model.name
+    return str(name)
+
+
+def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
+    """From the dtype that the model is loaded in and the dtype of autocast."""
+    compute, weights, full = reading.compute, reading.weights, reading.get("job.method") in (None, "full")
+    if compute is None or "job.precision" in reading.request:
+        if compute and weights and weights.value == "bf16" and reading.get("job.precision") == "bf16":
+            reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
+        return
+    loaded = weights.value if weights else "fp32" if full or compute.value == "fp32" else compute.value
+    if loaded == "auto":
+        loaded = "fp32" if architecture.model_type in SAVED_IN_FP32 else "bf16"
+        reading.assumptions.append(f"The model's checkpoint, and so its loaded weights, are in {loaded}.")
+    if not weights and full:
+        reading.assumptions.append("The model is loaded in fp32; if it is loaded in bf16, set job.precision to bf16.")
+    origin = weights if weights and weights.in_file else compute
+    if loaded == "fp32":
+        precision = {"bf16": "bf16_mixed", "fp16": "fp16_mixed", "fp32": "fp32"}[compute.value]
+    elif "bf16" in (loaded, compute.value) and (compute.value != "fp16" or reading.supports_bf16):
+        precision = "bf16"
+        reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
+    else:  # fp16 weights have no precision of their own, so they count as fp32
+        precision = "fp16_mixed"
+        if reading.get("job.method") != "qlora" and reading.get("layout.sharding") not in ZERO_STAGES:
+            reading.note(origin.key, "saves")
+    reading.settings["job.precision"] = origin._replace(value=precision)
+
+
+def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
+    attention, family = reading.settings.get("job.attention"), architecture.family
+    if attention and attention.value == "flash_attention" and attention.value not in family.attention:
+        reading.settings["job.attention"] = attention._replace(value=family.attention[0])
+        reading.note(attention.key, "saves")
+    if reading.get("job.method") != "qlora":
+        _drop(reading, "job.quantization", "job.quantize_experts")
+    if reading.get("job.method") in (None, "full"):
+        _drop(reading, "job.lora_rank", "job.lora_targets", "job.lora_dropout")
+    targets = reading.settings.get("job.lora_targets")
+    if targets is None or "job.lora_targets" in reading.request:
+        return
+    if targets.value == ALL_LINEAR:
+        if reading.adapts_linear_layers_only and architecture.shape.num_local_experts:
+            reading.note(targets.key, "saves")  # all-linear counts adapters on the fused experts too
+        return
+    task = reading.get("job.task") or architecture.default_task
+    modules = module_names(architecture, task) if task in family.tasks else ()
+    # PEFT passes over names that match nothing, so long as one matches.
+    matched = tuple(name for name in targets.value if name in modules)
+    if not targets.value:
+        matched = next((names for names in PEFT_TARGETS if names[0] in modules), ALL_LINEAR)
+    elif matched and (unmatched := [name for name in targets.value if name not in modules]):
+        reading.warn("targets_unmatched", f"{targets.key} has {quoted(unmatched)}, which the model lacks.")
+        if any("." in name for name in unmatched):  # a path to one layer, perhaps
+            reading.note(targets.key, "adds")
+    reading.settings["job.lora_targets"] = targets._replace(value=matched or targets.value)
+
+
+def _resolve_layout(reading: Reading) -> None:
+    sharding = reading.get("layout.sharding")
+    if sharding == "zero3" and reading.refused_with_zero3:
+        raise RefusalError("TRAINER_WOULD_FAIL", reading.refused_with_zero3, "cannot go with ZeRO-3; use bf16")
+    if sharding not in (None, "ddp") and not reading.get("layout.gpu_count"):
+        reading.warn("gpu_count_assumed", f"The file has {sharding}, but one GPU is assumed; give layout.gpu_count.")
+    if not reading.get("layout.gradient_checkpointing"):
+        _drop(reading, "layout.checkpoint_policy")
+    if "layout.sharding" in reading.request and sharding != reading.of_file("layout.sharding"):
+        offload = reading.settings.pop("layout.offload", None)
+        if offload and offload.value != "none" and sharding != "ddp":
+            value = "optimizer" if sharding in ("zero1", "zero2") else offload.value
+            reading.settings["layout.offload"] = offload._replace(value=value)
+    if reading.get("run.trainer") != "torchtune":
+        _drop(reading, "run.max_steps_per_epoch")
+
+
+def _resolve_data(reading: Reading) -> Setting | None:
+    """Apply the file's counts to the dataset's size. Returns that size, if the file caps it."""
+    examples, most, held_out = reading.get("run.dataset_examples"), reading.most_examples, reading.held_out_examples
+    capped = most if most and examples and most.value < examples else None
+    if capped:
+        reading.warn("dataset_capped", f"{capped.key} leaves {capped.value:,} of the {examples:,} examples.")
+        examples = capped.value
+    if held_out and "run.validation_fraction" not in reading.request and examples:
+        if held_out.value >= examples:
+            problem = f"is {held_out.value:,}, which leaves none of the {examples:,} examples to train on"
+            raise RefusalError("TRAINER_WOULD_FAIL", held_out.key, problem)
+        fraction = held_out.value / examples
+        if fraction * examples > held_out.value:  # the split rounds up
+            fraction = math.nextafter(fraction, 0)
+        reading.settings["run.validation_fraction"] = held_out._replace(value=fraction)
+    for count in (most, held_out):
+        if count and not examples and reading.get("run.dataset_tokens"):
+            reading.note(count.key, "neither")
+            reading.steps_are_exact = False
+    return capped

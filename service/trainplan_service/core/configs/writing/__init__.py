@@ -1,0 +1,1 @@
+"""Writing a config file: a writer turns the `Draft` of a `Launch` into text."""
