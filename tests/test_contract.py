@@ -14,8 +14,9 @@ import trainplan
 from tests.golden_files import assert_golden
 from trainplan import v1
 from trainplan._client import Call, Calls
+from trainplan._options import default_of
 from trainplan._schema import METHODS, enum_values, field_comment, flat_names, is_repeated, request_messages
-from trainplan_service.core import limits, schema
+from trainplan_service.core import schema
 
 ROOT = Path(__file__).parents[1]
 CORE_NAMES = {
@@ -62,17 +63,17 @@ def test_the_core_has_each_enum_with_the_same_values():
         assert set(get_args(CORE_NAMES[name])) == set(enum_values(enum)), name
 
 
-def test_request_scalars_are_optional_and_their_comments_give_the_real_range():
+def test_request_scalars_are_optional():
     for field in REQUEST_FIELDS:
         assert field.has_presence or is_repeated(field), field.full_name
-        if field.type in (field.TYPE_INT32, field.TYPE_INT64, field.TYPE_DOUBLE):
-            low, high = re.search(r"Range: (above 0|[\d.,]+) to ([\d,]+)\.", field_comment(field)).groups()
-            stated = (
-                limits.ABOVE_ZERO if low == "above 0" else float(low.replace(",", "")),
-                float(high.replace(",", "")),
-            )
-            if field.full_name != "trainplan.v1.PlanRunRequest.target_batch_size":  # narrower than SolveAccumulation's
-                assert stated == limits.RANGES[field.name], field.full_name
+
+
+def test_comments_repeat_no_limit_or_default_that_an_option_declares():
+    for field in REQUEST_FIELDS:
+        comment = field_comment(field)
+        assert not re.search(r"Range:|Up to \d", comment), field.full_name
+        if default_of(field) and not field.message_type:
+            assert "Default:" not in comment, field.full_name
 
 
 def test_golden_short_names():

@@ -1,12 +1,12 @@
 """What the descriptors say: the methods with their routes, each request's field names, and the comments."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
@@ -88,9 +88,11 @@ def flat_names(message: Descriptor) -> dict[str, tuple[str, Field]]:
 @cache
 def request_messages() -> frozenset[str]:
     """The full names of the messages that can appear in a request."""
-    found, waiting = set(), [method.request.DESCRIPTOR for method in METHODS.values()]
+    found = set()
+    waiting = [method.request.DESCRIPTOR for method in METHODS.values()]
     while waiting:
-        if (message := waiting.pop()).full_name not in found:
+        message = waiting.pop()
+        if message.full_name not in found:
             found.add(message.full_name)
             waiting += [field.message_type for field in message.fields if field.message_type]
     return frozenset(found)
@@ -101,18 +103,29 @@ def comments() -> dict[str, str]:
     """By name within the package: "Job", "Job.model", "Method.METHOD_LORA" or "PlannerService.PlanRun"."""
     found = {}
     for file in FileDescriptorSet.FromString(Path(v1.__file__).with_name("descriptors.binpb").read_bytes()).file:
-        kinds: dict[int, tuple[Any, str]] = {
-            4: (file.message_type, "field"),
-            5: (file.enum_type, "value"),
-            6: (file.service, "method"),
-        }
+        names = _names_by_location(file)
         for location in file.source_code_info.location:
-            path = location.path  # kind, index and then 2, index for a member
-            if location.leading_comments and path[0] in kinds and (len(path) == 2 or path[2] == 2):
-                outer = kinds[path[0]][0][path[1]]
-                member = f".{getattr(outer, kinds[path[0]][1])[path[3]].name}" if len(path) == 4 else ""
-                found[outer.name + member] = " ".join(location.leading_comments.split())
+            if location.leading_comments and (name := names.get(tuple(location.path))):
+                found[name] = " ".join(location.leading_comments.split())
     return found
+
+
+def _names_by_location(file: FileDescriptorProto) -> dict[tuple[int, ...], str]:
+    """protoc locates a definition by the field numbers and list indexes that lead to it from the file's descriptor."""
+    names: dict[tuple[int, ...], str] = {}
+
+    def add(location: tuple[int, int], name: str, members_number: int, members: Iterable[Any]) -> None:
+        names[location] = name
+        for index, member in enumerate(members):
+            names[(*location, members_number, index)] = f"{name}.{member.name}"
+
+    for index, message in enumerate(file.message_type):
+        add((file.MESSAGE_TYPE_FIELD_NUMBER, index), message.name, message.FIELD_FIELD_NUMBER, message.field)
+    for index, enum in enumerate(file.enum_type):
+        add((file.ENUM_TYPE_FIELD_NUMBER, index), enum.name, enum.VALUE_FIELD_NUMBER, enum.value)
+    for index, service in enumerate(file.service):
+        add((file.SERVICE_FIELD_NUMBER, index), service.name, service.METHOD_FIELD_NUMBER, service.method)
+    return names
 
 
 def field_comment(field: Field) -> str:

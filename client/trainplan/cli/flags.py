@@ -1,6 +1,7 @@
 """A request from a command's flags and files, and the help on those flags."""
 
 import textwrap
+from collections import deque
 from typing import Any
 
 from google.protobuf.message import Message
@@ -9,16 +10,20 @@ from trainplan._errors import quoted, refusal
 from trainplan._json.read import find_flat, nest, read_message
 from trainplan._json.scalars import BOOLEANS
 from trainplan._json.write import to_dict
-from trainplan._schema import Descriptor, Method, enum_values, field_comment, flat_names, is_struct, leaves
+from trainplan._options import describe_field
+from trainplan._schema import Descriptor, Field, Method, enum_values, flat_names, is_struct, leaves
 from trainplan.cli.files import follow_references, read_data, read_hf_config, read_text
 from trainplan.cli.text import WIDTH
+
+HELP_INDENT = " " * 8
 
 
 def build_request(method: Method, flags: list[str], request_file: str | None, attachments: list[str]) -> Message:
     descriptor = method.request.DESCRIPTOR
     pairs, files = _split(descriptor, flags)
     base = to_dict(read_message(method.request, read_data(request_file, "--request"))) if request_file else {}
-    if len(files) > ("content" in descriptor.fields_by_name):
+    most_files = 1 if "content" in descriptor.fields_by_name else 0
+    if len(files) > most_files:
         raise refusal("MALFORMED", "argument", f"{quoted(files[-1])} follows no flag; write it as --FIELD VALUE")
     fields = nest(descriptor, pairs, base)
     if files:
@@ -29,41 +34,67 @@ def build_request(method: Method, flags: list[str], request_file: str | None, at
 
 
 def _split(descriptor: Descriptor, flags: list[str]) -> tuple[list[tuple[str, Any]], list[str]]:
-    """Fields with their values, and the other words. A boolean needs no value, and --no-NAME is false."""
-    pairs: list[tuple[str, Any]] = []
-    others, waiting = [], flags[::-1]
-    while waiting:
-        if not (word := waiting.pop()).startswith("--"):
+    """The paths of the fields that the flags set, with their values, and the words that belong to no flag."""
+    pairs = []
+    others = []
+    words = deque(flags)
+    while words:
+        word = words.popleft()
+        if word.startswith("--"):
+            pairs.append(_read_flag(descriptor, word.removeprefix("--"), words))
+        else:
             others.append(word)
-            continue
-        name, has_value, value = word[2:].partition("=")
-        negated = name.startswith(("no-", "no_")) and not has_value
-        path, field = find_flat(descriptor, name[3:] if negated else name)
-        if field.type == field.TYPE_BOOL and not has_value:
-            value = "false" if negated else waiting.pop() if waiting and waiting[-1].lower() in BOOLEANS else "true"
-        elif not has_value:
-            if negated or not waiting or waiting[-1].startswith("--"):
-                raise refusal("MISSING_FIELD", path, "needs a value")
-            value = waiting.pop()
-        names_file = is_struct(field) and not value.lstrip().startswith("{")
-        pairs.append((path, read_hf_config(value) if names_file else value))
     return pairs, others
 
 
+def _read_flag(descriptor: Descriptor, flag: str, following: deque[str]) -> tuple[str, Any]:
+    """A field's path and value. A value that is a word of its own is taken from `following`."""
+    name, equals, value = flag.partition("=")
+    if not equals and name.startswith(("no-", "no_")):
+        path, field = find_flat(descriptor, name[len("no-") :])
+        if field.type != field.TYPE_BOOL:
+            raise refusal("MISSING_FIELD", path, "needs a value")
+        return path, "false"
+    path, field = find_flat(descriptor, name)
+    if not equals:
+        value = _take_value(path, field, following)
+    if is_struct(field) and not value.lstrip().startswith("{"):
+        return path, read_hf_config(value)
+    return path, value
+
+
+def _take_value(path: str, field: Field, following: deque[str]) -> str:
+    """A boolean needs no value, and is then true."""
+    if field.type == field.TYPE_BOOL:
+        return following.popleft() if following and following[0].lower() in BOOLEANS else "true"
+    if not following or following[0].startswith("--"):
+        raise refusal("MISSING_FIELD", path, "needs a value")
+    return following.popleft()
+
+
 def describe_fields(method: Method) -> str:
-    descriptor, lines = method.request.DESCRIPTOR, ["fields (a dotted path, such as --run.epochs, always works too):"]
+    descriptor = method.request.DESCRIPTOR
+    if not descriptor.fields:
+        return ""
+    lines = ["fields (a dotted path, such as --run.epochs, always works too):"]
     for path, field in leaves(descriptor):
-        name = field.name if field.name in flat_names(descriptor) and path.count(".") < 2 else path
-        kind = (
-            "FILE"
-            if is_struct(field)
-            else "JSON"
-            if field.message_type
-            else ""
-            if field.type == field.TYPE_BOOL
-            else "VALUE"
-        )
-        choices = f" One of: {', '.join(enum_values(field.enum_type))}." if field.enum_type else ""
-        lines.append(f"  --{name.replace('_', '-')} {kind}".rstrip())
-        lines += textwrap.wrap(field_comment(field) + choices, WIDTH, initial_indent=" " * 8, subsequent_indent=" " * 8)
-    return "\n".join(lines) if len(lines) > 1 else ""
+        lines.append(_usage(descriptor, path, field))
+        text = describe_field(field)
+        if field.enum_type:
+            text += f" One of: {', '.join(enum_values(field.enum_type))}."
+        lines += textwrap.wrap(text, WIDTH, initial_indent=HELP_INDENT, subsequent_indent=HELP_INDENT)
+    return "\n".join(lines)
+
+
+def _usage(descriptor: Descriptor, path: str, field: Field) -> str:
+    """Such as "--lora-rank VALUE". A field keeps its path if it is deeply nested or its last name is not unique."""
+    is_short = field.name in flat_names(descriptor) and path.count(".") < 2
+    name = field.name if is_short else path
+    flag = f"  --{name.replace('_', '-')}"
+    if field.type == field.TYPE_BOOL:
+        return flag
+    if is_struct(field):
+        return f"{flag} FILE"
+    if field.message_type:
+        return f"{flag} JSON"
+    return f"{flag} VALUE"

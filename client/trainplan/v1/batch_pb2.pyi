@@ -1,4 +1,5 @@
 from trainplan.v1 import common_pb2 as _common_pb2
+from trainplan.v1 import options_pb2 as _options_pb2
 from trainplan.v1 import run_pb2 as _run_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor

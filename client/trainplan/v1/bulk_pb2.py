@@ -27,12 +27,13 @@ from trainplan.v1 import check_pb2 as trainplan_dot_v1_dot_check__pb2
 from trainplan.v1 import common_pb2 as trainplan_dot_v1_dot_common__pb2
 from trainplan.v1 import gpu_sizing_pb2 as trainplan_dot_v1_dot_gpu__sizing__pb2
 from trainplan.v1 import memory_pb2 as trainplan_dot_v1_dot_memory__pb2
+from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 from trainplan.v1 import plan_pb2 as trainplan_dot_v1_dot_plan__pb2
 from trainplan.v1 import quick_batch_size_pb2 as trainplan_dot_v1_dot_quick__batch__size__pb2
 from trainplan.v1 import throughput_pb2 as trainplan_dot_v1_dot_throughput__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trainplan/v1/bulk.proto\x12\x0ctrainplan.v1\x1a\x18trainplan/v1/batch.proto\x1a\x18trainplan/v1/check.proto\x1a\x19trainplan/v1/common.proto\x1a\x1dtrainplan/v1/gpu_sizing.proto\x1a\x19trainplan/v1/memory.proto\x1a\x17trainplan/v1/plan.proto\x1a#trainplan/v1/quick_batch_size.proto\x1a\x1dtrainplan/v1/throughput.proto\"7\n\x0b\x42ulkRequest\x12(\n\x08requests\x18\x01 \x03(\x0b\x32\x16.trainplan.v1.BulkItem\"\xde\x03\n\x08\x42ulkItem\x12\x32\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32!.trainplan.v1.ComputeBatchRequestH\x00\x12>\n\x0c\x61\x63\x63umulation\x18\x02 \x01(\x0b\x32&.trainplan.v1.SolveAccumulationRequestH\x00\x12G\n\x10quick_batch_size\x18\x03 \x01(\x0b\x32+.trainplan.v1.EstimateQuickBatchSizeRequestH\x00\x12\x35\n\x06memory\x18\x04 \x01(\x0b\x32#.trainplan.v1.EstimateMemoryRequestH\x00\x12\x33\n\ngpu_sizing\x18\x05 \x01(\x0b\x32\x1d.trainplan.v1.SizeGpusRequestH\x00\x12=\n\nthroughput\x18\x06 \x01(\x0b\x32\'.trainplan.v1.EstimateThroughputRequestH\x00\x12,\n\x04plan\x18\x07 \x01(\x0b\x32\x1c.trainplan.v1.PlanRunRequestH\x00\x12\x31\n\x05\x63heck\x18\x08 \x01(\x0b\x32 .trainplan.v1.CheckConfigRequestH\x00\x42\t\n\x07request\"a\n\x0c\x42ulkResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.trainplan.v1.BulkResult\x12&\n\x08warnings\x18\x02 \x03(\x0b\x32\x14.trainplan.v1.Notice\"\x91\x04\n\nBulkResult\x12\x33\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\".trainplan.v1.ComputeBatchResponseH\x00\x12?\n\x0c\x61\x63\x63umulation\x18\x02 \x01(\x0b\x32\'.trainplan.v1.SolveAccumulationResponseH\x00\x12H\n\x10quick_batch_size\x18\x03 \x01(\x0b\x32,.trainplan.v1.EstimateQuickBatchSizeResponseH\x00\x12\x36\n\x06memory\x18\x04 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponseH\x00\x12\x34\n\ngpu_sizing\x18\x05 \x01(\x0b\x32\x1e.trainplan.v1.SizeGpusResponseH\x00\x12>\n\nthroughput\x18\x06 \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponseH\x00\x12-\n\x04plan\x18\x07 \x01(\x0b\x32\x1d.trainplan.v1.PlanRunResponseH\x00\x12\x32\n\x05\x63heck\x18\x08 \x01(\x0b\x32!.trainplan.v1.CheckConfigResponseH\x00\x12(\n\x05\x65rror\x18\t \x01(\x0b\x32\x17.trainplan.v1.BulkErrorH\x00\x42\x08\n\x06result\"r\n\tBulkError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x36\n\x10\x66ield_violations\x18\x04 \x03(\x0b\x32\x1c.trainplan.v1.FieldViolation\"4\n\x0e\x46ieldViolation\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\tB9\n\x10\x63om.trainplan.v1B\tBulkProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trainplan/v1/bulk.proto\x12\x0ctrainplan.v1\x1a\x18trainplan/v1/batch.proto\x1a\x18trainplan/v1/check.proto\x1a\x19trainplan/v1/common.proto\x1a\x1dtrainplan/v1/gpu_sizing.proto\x1a\x19trainplan/v1/memory.proto\x1a\x1atrainplan/v1/options.proto\x1a\x17trainplan/v1/plan.proto\x1a#trainplan/v1/quick_batch_size.proto\x1a\x1dtrainplan/v1/throughput.proto\">\n\x0b\x42ulkRequest\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x16.trainplan.v1.BulkItemB\x05\xb0\xc2\x1c\xe8\x07\"\xde\x03\n\x08\x42ulkItem\x12\x32\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32!.trainplan.v1.ComputeBatchRequestH\x00\x12>\n\x0c\x61\x63\x63umulation\x18\x02 \x01(\x0b\x32&.trainplan.v1.SolveAccumulationRequestH\x00\x12G\n\x10quick_batch_size\x18\x03 \x01(\x0b\x32+.trainplan.v1.EstimateQuickBatchSizeRequestH\x00\x12\x35\n\x06memory\x18\x04 \x01(\x0b\x32#.trainplan.v1.EstimateMemoryRequestH\x00\x12\x33\n\ngpu_sizing\x18\x05 \x01(\x0b\x32\x1d.trainplan.v1.SizeGpusRequestH\x00\x12=\n\nthroughput\x18\x06 \x01(\x0b\x32\'.trainplan.v1.EstimateThroughputRequestH\x00\x12,\n\x04plan\x18\x07 \x01(\x0b\x32\x1c.trainplan.v1.PlanRunRequestH\x00\x12\x31\n\x05\x63heck\x18\x08 \x01(\x0b\x32 .trainplan.v1.CheckConfigRequestH\x00\x42\t\n\x07request\"a\n\x0c\x42ulkResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.trainplan.v1.BulkResult\x12&\n\x08warnings\x18\x02 \x03(\x0b\x32\x14.trainplan.v1.Notice\"\x91\x04\n\nBulkResult\x12\x33\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\".trainplan.v1.ComputeBatchResponseH\x00\x12?\n\x0c\x61\x63\x63umulation\x18\x02 \x01(\x0b\x32\'.trainplan.v1.SolveAccumulationResponseH\x00\x12H\n\x10quick_batch_size\x18\x03 \x01(\x0b\x32,.trainplan.v1.EstimateQuickBatchSizeResponseH\x00\x12\x36\n\x06memory\x18\x04 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponseH\x00\x12\x34\n\ngpu_sizing\x18\x05 \x01(\x0b\x32\x1e.trainplan.v1.SizeGpusResponseH\x00\x12>\n\nthroughput\x18\x06 \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponseH\x00\x12-\n\x04plan\x18\x07 \x01(\x0b\x32\x1d.trainplan.v1.PlanRunResponseH\x00\x12\x32\n\x05\x63heck\x18\x08 \x01(\x0b\x32!.trainplan.v1.CheckConfigResponseH\x00\x12(\n\x05\x65rror\x18\t \x01(\x0b\x32\x17.trainplan.v1.BulkErrorH\x00\x42\x08\n\x06result\"r\n\tBulkError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x36\n\x10\x66ield_violations\x18\x04 \x03(\x0b\x32\x1c.trainplan.v1.FieldViolation\"4\n\x0e\x46ieldViolation\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\tB9\n\x10\x63om.trainplan.v1B\tBulkProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,16 +41,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.bulk_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\tBulkProtoP\001Z\030trainplan/v1;trainplanv1'
-  _globals['_BULKREQUEST']._serialized_start=271
-  _globals['_BULKREQUEST']._serialized_end=326
-  _globals['_BULKITEM']._serialized_start=329
-  _globals['_BULKITEM']._serialized_end=807
-  _globals['_BULKRESPONSE']._serialized_start=809
-  _globals['_BULKRESPONSE']._serialized_end=906
-  _globals['_BULKRESULT']._serialized_start=909
-  _globals['_BULKRESULT']._serialized_end=1438
-  _globals['_BULKERROR']._serialized_start=1440
-  _globals['_BULKERROR']._serialized_end=1554
-  _globals['_FIELDVIOLATION']._serialized_start=1556
-  _globals['_FIELDVIOLATION']._serialized_end=1608
+  _globals['_BULKREQUEST'].fields_by_name['requests']._loaded_options = None
+  _globals['_BULKREQUEST'].fields_by_name['requests']._serialized_options = b'\260\302\034\350\007'
+  _globals['_BULKREQUEST']._serialized_start=299
+  _globals['_BULKREQUEST']._serialized_end=361
+  _globals['_BULKITEM']._serialized_start=364
+  _globals['_BULKITEM']._serialized_end=842
+  _globals['_BULKRESPONSE']._serialized_start=844
+  _globals['_BULKRESPONSE']._serialized_end=941
+  _globals['_BULKRESULT']._serialized_start=944
+  _globals['_BULKRESULT']._serialized_end=1473
+  _globals['_BULKERROR']._serialized_start=1475
+  _globals['_BULKERROR']._serialized_end=1589
+  _globals['_FIELDVIOLATION']._serialized_start=1591
+  _globals['_FIELDVIOLATION']._serialized_end=1643
 # @@protoc_insertion_point(module_scope)

@@ -26,11 +26,12 @@ from trainplan.v1 import common_pb2 as trainplan_dot_v1_dot_common__pb2
 from trainplan.v1 import job_pb2 as trainplan_dot_v1_dot_job__pb2
 from trainplan.v1 import layout_pb2 as trainplan_dot_v1_dot_layout__pb2
 from trainplan.v1 import memory_pb2 as trainplan_dot_v1_dot_memory__pb2
+from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 from trainplan.v1 import run_pb2 as trainplan_dot_v1_dot_run__pb2
 from trainplan.v1 import throughput_pb2 as trainplan_dot_v1_dot_throughput__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18trainplan/v1/check.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x19trainplan/v1/memory.proto\x1a\x16trainplan/v1/run.proto\x1a\x1dtrainplan/v1/throughput.proto\"\x9f\x02\n\x12\x43heckConfigRequest\x12\x14\n\x07\x63ontent\x18\x01 \x01(\tH\x00\x88\x01\x01\x12)\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x14.trainplan.v1.FormatH\x01\x88\x01\x01\x12)\n\x0b\x61ttachments\x18\x03 \x03(\x0b\x32\x14.trainplan.v1.Config\x12\x1e\n\x03job\x18\x04 \x01(\x0b\x32\x11.trainplan.v1.Job\x12$\n\x06layout\x18\x05 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x1e\n\x03run\x18\x06 \x01(\x0b\x32\x11.trainplan.v1.Run\x12\x14\n\x07\x65xplain\x18\x07 \x01(\x08H\x02\x88\x01\x01\x42\n\n\x08_contentB\t\n\x07_formatB\n\n\x08_explain\"\xb4\x05\n\x13\x43heckConfigResponse\x12$\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x14.trainplan.v1.Format\x12\x1e\n\x03job\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.Job\x12$\n\x06layout\x18\x03 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x1e\n\x03run\x18\x04 \x01(\x0b\x32\x11.trainplan.v1.Run\x12?\n\x07origins\x18\x05 \x03(\x0b\x32..trainplan.v1.CheckConfigResponse.OriginsEntry\x12\x1c\n\x14\x65\x66\x66\x65\x63tive_batch_size\x18\x06 \x01(\x03\x12(\n\x08schedule\x18\x07 \x01(\x0b\x32\x16.trainplan.v1.Schedule\x12\x34\n\x06memory\x18\x08 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponse\x12<\n\nthroughput\x18\t \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponse\x12\x14\n\x0cignored_keys\x18\n \x03(\t\x12-\n\tunmodeled\x18\x0b \x03(\x0b\x32\x1a.trainplan.v1.UnmodeledKey\x12\x19\n\x11\x65stimator_version\x18\x0c \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\r \x03(\t\x12&\n\x08warnings\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x0f \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRow\x1a\x44\n\x0cOriginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0e\x32\x14.trainplan.v1.Origin:\x02\x38\x01\"L\n\x0cUnmodeledKey\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x16\n\x0emay_add_memory\x18\x02 \x01(\x08\x12\x17\n\x0fmay_save_memory\x18\x03 \x01(\x08*Y\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x12\n\x0eORIGIN_REQUEST\x10\x01\x12\x0f\n\x0bORIGIN_FILE\x10\x02\x12\x12\n\x0eORIGIN_DEFAULT\x10\x03\x42:\n\x10\x63om.trainplan.v1B\nCheckProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18trainplan/v1/check.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x19trainplan/v1/memory.proto\x1a\x1atrainplan/v1/options.proto\x1a\x16trainplan/v1/run.proto\x1a\x1dtrainplan/v1/throughput.proto\"\xca\x02\n\x12\x43heckConfigRequest\x12\x1c\n\x07\x63ontent\x18\x01 \x01(\tB\x06\xb8\xc2\x1c\x80\x80\x10H\x00\x88\x01\x01\x12)\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x14.trainplan.v1.FormatH\x01\x88\x01\x01\x12/\n\x0b\x61ttachments\x18\x03 \x03(\x0b\x32\x14.trainplan.v1.ConfigB\x04\xb0\xc2\x1c\x08\x12$\n\x03job\x18\x04 \x01(\x0b\x32\x11.trainplan.v1.JobB\x04\xd0\xc2\x1c\x01\x12*\n\x06layout\x18\x05 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x04\xd0\xc2\x1c\x01\x12$\n\x03run\x18\x06 \x01(\x0b\x32\x11.trainplan.v1.RunB\x04\xd0\xc2\x1c\x01\x12\x1f\n\x07\x65xplain\x18\x07 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x02\x88\x01\x01\x42\n\n\x08_contentB\t\n\x07_formatB\n\n\x08_explain\"\xcc\x05\n\x13\x43heckConfigResponse\x12$\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x14.trainplan.v1.Format\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.JobB\x04\xd8\xc2\x1c\x01\x12*\n\x06layout\x18\x03 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x04\xd8\xc2\x1c\x01\x12$\n\x03run\x18\x04 \x01(\x0b\x32\x11.trainplan.v1.RunB\x04\xd8\xc2\x1c\x01\x12?\n\x07origins\x18\x05 \x03(\x0b\x32..trainplan.v1.CheckConfigResponse.OriginsEntry\x12\x1c\n\x14\x65\x66\x66\x65\x63tive_batch_size\x18\x06 \x01(\x03\x12(\n\x08schedule\x18\x07 \x01(\x0b\x32\x16.trainplan.v1.Schedule\x12:\n\x06memory\x18\x08 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponseB\x04\xd8\xc2\x1c\x01\x12<\n\nthroughput\x18\t \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponse\x12\x14\n\x0cignored_keys\x18\n \x03(\t\x12-\n\tunmodeled\x18\x0b \x03(\x0b\x32\x1a.trainplan.v1.UnmodeledKey\x12\x19\n\x11\x65stimator_version\x18\x0c \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\r \x03(\t\x12&\n\x08warnings\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x0f \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRow\x1a\x44\n\x0cOriginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0e\x32\x14.trainplan.v1.Origin:\x02\x38\x01\"L\n\x0cUnmodeledKey\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x16\n\x0emay_add_memory\x18\x02 \x01(\x08\x12\x17\n\x0fmay_save_memory\x18\x03 \x01(\x08*Y\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x12\n\x0eORIGIN_REQUEST\x10\x01\x12\x0f\n\x0bORIGIN_FILE\x10\x02\x12\x12\n\x0eORIGIN_DEFAULT\x10\x03\x42:\n\x10\x63om.trainplan.v1B\nCheckProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,16 +39,36 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.check_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\nCheckProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['content']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['content']._serialized_options = b'\270\302\034\200\200\020'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['attachments']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['attachments']._serialized_options = b'\260\302\034\010'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['job']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['job']._serialized_options = b'\320\302\034\001'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['layout']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['layout']._serialized_options = b'\320\302\034\001'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['run']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['run']._serialized_options = b'\320\302\034\001'
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_CHECKCONFIGREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
   _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._loaded_options = None
   _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._serialized_options = b'8\001'
-  _globals['_ORIGIN']._serialized_start=1265
-  _globals['_ORIGIN']._serialized_end=1354
-  _globals['_CHECKCONFIGREQUEST']._serialized_start=203
-  _globals['_CHECKCONFIGREQUEST']._serialized_end=490
-  _globals['_CHECKCONFIGRESPONSE']._serialized_start=493
-  _globals['_CHECKCONFIGRESPONSE']._serialized_end=1185
-  _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._serialized_start=1117
-  _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._serialized_end=1185
-  _globals['_UNMODELEDKEY']._serialized_start=1187
-  _globals['_UNMODELEDKEY']._serialized_end=1263
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['job']._loaded_options = None
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['job']._serialized_options = b'\330\302\034\001'
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['layout']._loaded_options = None
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['layout']._serialized_options = b'\330\302\034\001'
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['run']._loaded_options = None
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['run']._serialized_options = b'\330\302\034\001'
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['memory']._loaded_options = None
+  _globals['_CHECKCONFIGRESPONSE'].fields_by_name['memory']._serialized_options = b'\330\302\034\001'
+  _globals['_ORIGIN']._serialized_start=1360
+  _globals['_ORIGIN']._serialized_end=1449
+  _globals['_CHECKCONFIGREQUEST']._serialized_start=231
+  _globals['_CHECKCONFIGREQUEST']._serialized_end=561
+  _globals['_CHECKCONFIGRESPONSE']._serialized_start=564
+  _globals['_CHECKCONFIGRESPONSE']._serialized_end=1280
+  _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._serialized_start=1212
+  _globals['_CHECKCONFIGRESPONSE_ORIGINSENTRY']._serialized_end=1280
+  _globals['_UNMODELEDKEY']._serialized_start=1282
+  _globals['_UNMODELEDKEY']._serialized_end=1358
 # @@protoc_insertion_point(module_scope)

@@ -2,6 +2,7 @@ from trainplan.v1 import common_pb2 as _common_pb2
 from trainplan.v1 import job_pb2 as _job_pb2
 from trainplan.v1 import layout_pb2 as _layout_pb2
 from trainplan.v1 import memory_pb2 as _memory_pb2
+from trainplan.v1 import options_pb2 as _options_pb2
 from trainplan.v1 import run_pb2 as _run_pb2
 from trainplan.v1 import throughput_pb2 as _throughput_pb2
 from google.protobuf.internal import containers as _containers

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/common.proto\x12\x0ctrainplan.v1\"\'\n\x06Notice\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"B\n\x0e\x45xplanationRow\x12\x10\n\x08quantity\x18\x01 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\"\x84\x01\n\x06\x43onfig\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x14.trainplan.v1.FormatH\x00\x88\x01\x01\x12\x15\n\x08\x66ilename\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07\x63ontent\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_formatB\x0b\n\t_filenameB\n\n\x08_content*\xa9\x02\n\x06\x46ormat\x12\x16\n\x12\x46ORMAT_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x46ORMAT_TRAINING_ARGUMENTS\x10\x01\x12\x0e\n\nFORMAT_TRL\x10\x02\x12\x12\n\x0e\x46ORMAT_AXOLOTL\x10\x03\x12\x18\n\x14\x46ORMAT_LLAMA_FACTORY\x10\x04\x12\x14\n\x10\x46ORMAT_TORCHTUNE\x10\x05\x12\x14\n\x10\x46ORMAT_DEEPSPEED\x10\x06\x12\x15\n\x11\x46ORMAT_ACCELERATE\x10\x07\x12\x14\n\x10\x46ORMAT_LIGHTNING\x10\x08\x12\x13\n\x0f\x46ORMAT_MEGATRON\x10\t\x12\x13\n\x0f\x46ORMAT_SKYPILOT\x10\n\x12\x15\n\x11\x46ORMAT_KUBERNETES\x10\x0b\x12\x10\n\x0c\x46ORMAT_SLURM\x10\x0c\x42;\n\x10\x63om.trainplan.v1B\x0b\x43ommonProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/common.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/options.proto\"\'\n\x06Notice\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"B\n\x0e\x45xplanationRow\x12\x10\n\x08quantity\x18\x01 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\"\x8c\x01\n\x06\x43onfig\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x14.trainplan.v1.FormatH\x00\x88\x01\x01\x12\x15\n\x08\x66ilename\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x1c\n\x07\x63ontent\x18\x03 \x01(\tB\x06\xb8\xc2\x1c\x80\x80\x10H\x02\x88\x01\x01\x42\t\n\x07_formatB\x0b\n\t_filenameB\n\n\x08_content*\xa9\x02\n\x06\x46ormat\x12\x16\n\x12\x46ORMAT_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x46ORMAT_TRAINING_ARGUMENTS\x10\x01\x12\x0e\n\nFORMAT_TRL\x10\x02\x12\x12\n\x0e\x46ORMAT_AXOLOTL\x10\x03\x12\x18\n\x14\x46ORMAT_LLAMA_FACTORY\x10\x04\x12\x14\n\x10\x46ORMAT_TORCHTUNE\x10\x05\x12\x14\n\x10\x46ORMAT_DEEPSPEED\x10\x06\x12\x15\n\x11\x46ORMAT_ACCELERATE\x10\x07\x12\x14\n\x10\x46ORMAT_LIGHTNING\x10\x08\x12\x13\n\x0f\x46ORMAT_MEGATRON\x10\t\x12\x13\n\x0f\x46ORMAT_SKYPILOT\x10\n\x12\x15\n\x11\x46ORMAT_KUBERNETES\x10\x0b\x12\x10\n\x0c\x46ORMAT_SLURM\x10\x0c\x42;\n\x10\x63om.trainplan.v1B\x0b\x43ommonProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,12 +33,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.common_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\013CommonProtoP\001Z\030trainplan/v1;trainplanv1'
-  _globals['_FORMAT']._serialized_start=288
-  _globals['_FORMAT']._serialized_end=585
-  _globals['_NOTICE']._serialized_start=43
-  _globals['_NOTICE']._serialized_end=82
-  _globals['_EXPLANATIONROW']._serialized_start=84
-  _globals['_EXPLANATIONROW']._serialized_end=150
-  _globals['_CONFIG']._serialized_start=153
-  _globals['_CONFIG']._serialized_end=285
+  _globals['_CONFIG'].fields_by_name['content']._loaded_options = None
+  _globals['_CONFIG'].fields_by_name['content']._serialized_options = b'\270\302\034\200\200\020'
+  _globals['_FORMAT']._serialized_start=324
+  _globals['_FORMAT']._serialized_end=621
+  _globals['_NOTICE']._serialized_start=71
+  _globals['_NOTICE']._serialized_end=110
+  _globals['_EXPLANATIONROW']._serialized_start=112
+  _globals['_EXPLANATIONROW']._serialized_end=178
+  _globals['_CONFIG']._serialized_start=181
+  _globals['_CONFIG']._serialized_end=321
 # @@protoc_insertion_point(module_scope)

@@ -26,7 +26,7 @@ from trainplan.v1 import common_pb2 as trainplan_dot_v1_dot_common__pb2
 from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrainplan/v1/gpu_sizing.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x1atrainplan/v1/options.proto\"\xf7\x03\n\x0fSizeGpusRequest\x12\x1d\n\x10tokens_per_epoch\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12&\n\x19tokens_per_second_per_gpu\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12%\n\x12scaling_efficiency\x18\x04 \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x03\x88\x01\x01\x12\x1e\n\x0butilization\x18\x05 \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x04\x88\x01\x01\x12\x1b\n\x0e\x64\x65\x61\x64line_hours\x18\x06 \x01(\x01H\x05\x88\x01\x01\x12\x18\n\x0bsetup_hours\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x1a\n\rgpus_per_node\x18\x08 \x01(\x05H\x07\x88\x01\x01\x12\x1d\n\x10usd_per_gpu_hour\x18\t \x01(\x01H\x08\x88\x01\x01\x12\x14\n\x07\x65xplain\x18\n \x01(\x08H\t\x88\x01\x01\x42\x13\n\x11_tokens_per_epochB\t\n\x07_epochsB\x1c\n\x1a_tokens_per_second_per_gpuB\x15\n\x13_scaling_efficiencyB\x0e\n\x0c_utilizationB\x11\n\x0f_deadline_hoursB\x0e\n\x0c_setup_hoursB\x10\n\x0e_gpus_per_nodeB\x13\n\x11_usd_per_gpu_hourB\n\n\x08_explain\"\xcc\x02\n\x10SizeGpusResponse\x12\x15\n\rrequired_gpus\x18\x01 \x01(\x05\x12\x1b\n\x13raw_gpu_requirement\x18\x02 \x01(\x01\x12\x14\n\x0ctotal_tokens\x18\x03 \x01(\x03\x12%\n\x1dprovisioned_tokens_per_second\x18\x04 \x01(\x01\x12\r\n\x05hours\x18\x05 \x01(\x01\x12\x11\n\tgpu_hours\x18\x06 \x01(\x01\x12\x17\n\nnode_count\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\x08\x63ost_usd\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12&\n\x08warnings\x18\t \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\n \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB\r\n\x0b_node_countB\x0b\n\t_cost_usdB>\n\x10\x63om.trainplan.v1B\x0eGpuSizingProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrainplan/v1/gpu_sizing.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x1atrainplan/v1/options.proto\"\xea\x05\n\x0fSizeGpusRequest\x12\x35\n\x10tokens_per_epoch\x18\x01 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x00\x88\x01\x01\x12\x30\n\x06\x65pochs\x18\x02 \x01(\x01\x42\x1b\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xc2\xc2\x1c\x01\x31H\x01\x88\x01\x01\x12>\n\x19tokens_per_second_per_gpu\x18\x03 \x01(\x01\x42\x16\x99\xc2\x1c\x8d\xed\xb5\xa0\xf7\xc6\xb0>\xa9\xc2\x1c\x00\x00\x00\xa2\x94\x1amBH\x02\x88\x01\x01\x12@\n\x12scaling_efficiency\x18\x04 \x01(\x01\x42\x1f\x90\xc2\x1c\x01\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x01\x31H\x03\x88\x01\x01\x12\x39\n\x0butilization\x18\x05 \x01(\x01\x42\x1f\x90\xc2\x1c\x01\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x01\x31H\x04\x88\x01\x01\x12\x33\n\x0e\x64\x65\x61\x64line_hours\x18\x06 \x01(\x01\x42\x16\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.AH\x05\x88\x01\x01\x12\x35\n\x0bsetup_hours\x18\x07 \x01(\x01\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xc2\xc2\x1c\x01\x30H\x06\x88\x01\x01\x12\x32\n\rgpus_per_node\x18\x08 \x01(\x05\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x90@H\x07\x88\x01\x01\x12\x35\n\x10usd_per_gpu_hour\x18\t \x01(\x01\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.AH\x08\x88\x01\x01\x12\x1f\n\x07\x65xplain\x18\n \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\t\x88\x01\x01\x42\x13\n\x11_tokens_per_epochB\t\n\x07_epochsB\x1c\n\x1a_tokens_per_second_per_gpuB\x15\n\x13_scaling_efficiencyB\x0e\n\x0c_utilizationB\x11\n\x0f_deadline_hoursB\x0e\n\x0c_setup_hoursB\x10\n\x0e_gpus_per_nodeB\x13\n\x11_usd_per_gpu_hourB\n\n\x08_explain\"\xcc\x02\n\x10SizeGpusResponse\x12\x15\n\rrequired_gpus\x18\x01 \x01(\x05\x12\x1b\n\x13raw_gpu_requirement\x18\x02 \x01(\x01\x12\x14\n\x0ctotal_tokens\x18\x03 \x01(\x03\x12%\n\x1dprovisioned_tokens_per_second\x18\x04 \x01(\x01\x12\r\n\x05hours\x18\x05 \x01(\x01\x12\x11\n\tgpu_hours\x18\x06 \x01(\x01\x12\x17\n\nnode_count\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\x08\x63ost_usd\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12&\n\x08warnings\x18\t \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\n \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB\r\n\x0b_node_countB\x0b\n\t_cost_usdB>\n\x10\x63om.trainplan.v1B\x0eGpuSizingProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,12 +34,28 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.gpu_sizing_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\016GpuSizingProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['tokens_per_epoch']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['tokens_per_epoch']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\377\377\377\377\377\377?C'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['epochs']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['epochs']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A\302\302\034\0011'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['tokens_per_second_per_gpu']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['tokens_per_second_per_gpu']._serialized_options = b'\231\302\034\215\355\265\240\367\306\260>\251\302\034\000\000\000\242\224\032mB'
   _globals['_SIZEGPUSREQUEST'].fields_by_name['scaling_efficiency']._loaded_options = None
-  _globals['_SIZEGPUSREQUEST'].fields_by_name['scaling_efficiency']._serialized_options = b'\220\302\034\001'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['scaling_efficiency']._serialized_options = b'\220\302\034\001\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0011'
   _globals['_SIZEGPUSREQUEST'].fields_by_name['utilization']._loaded_options = None
-  _globals['_SIZEGPUSREQUEST'].fields_by_name['utilization']._serialized_options = b'\220\302\034\001'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['utilization']._serialized_options = b'\220\302\034\001\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0011'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['deadline_hours']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['deadline_hours']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['setup_hours']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['setup_hours']._serialized_options = b'\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A\302\302\034\0010'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['gpus_per_node']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['gpus_per_node']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\220@'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['usd_per_gpu_hour']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['usd_per_gpu_hour']._serialized_options = b'\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A'
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_SIZEGPUSREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
   _globals['_SIZEGPUSREQUEST']._serialized_start=103
-  _globals['_SIZEGPUSREQUEST']._serialized_end=606
-  _globals['_SIZEGPUSRESPONSE']._serialized_start=609
-  _globals['_SIZEGPUSRESPONSE']._serialized_end=941
+  _globals['_SIZEGPUSREQUEST']._serialized_end=849
+  _globals['_SIZEGPUSRESPONSE']._serialized_start=852
+  _globals['_SIZEGPUSRESPONSE']._serialized_end=1184
 # @@protoc_insertion_point(module_scope)

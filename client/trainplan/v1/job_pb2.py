@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16trainplan/v1/job.proto\x12\x0ctrainplan.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1atrainplan/v1/options.proto\"\xa8\x07\n\x03Job\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12*\n\thf_config\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x1c\n\x0fparameter_count\x18\x03 \x01(\x03H\x01\x88\x01\x01\x12%\n\x04task\x18\x04 \x01(\x0e\x32\x12.trainplan.v1.TaskH\x02\x88\x01\x01\x12\'\n\x05stage\x18\x05 \x01(\x0e\x32\x13.trainplan.v1.StageH\x03\x88\x01\x01\x12\x1c\n\x0fsequence_length\x18\x06 \x01(\x05H\x04\x88\x01\x01\x12\x17\n\nimage_size\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12)\n\x06method\x18\x08 \x01(\x0e\x32\x14.trainplan.v1.MethodH\x06\x88\x01\x01\x12\x35\n\x0cquantization\x18\t \x01(\x0e\x32\x1a.trainplan.v1.QuantizationH\x07\x88\x01\x01\x12\x1d\n\x10quantize_experts\x18\n \x01(\x08H\x08\x88\x01\x01\x12\x16\n\tlora_rank\x18\x0b \x01(\x05H\t\x88\x01\x01\x12\x14\n\x0clora_targets\x18\x0c \x03(\t\x12\x1f\n\x0clora_dropout\x18\r \x01(\x01\x42\x04\x90\xc2\x1c\x01H\n\x88\x01\x01\x12/\n\tprecision\x18\x0e \x01(\x0e\x32\x17.trainplan.v1.PrecisionH\x0b\x88\x01\x01\x12\x15\n\x08\x61utocast\x18\x0f \x01(\x08H\x0c\x88\x01\x01\x12/\n\toptimizer\x18\x10 \x01(\x0e\x32\x17.trainplan.v1.OptimizerH\r\x88\x01\x01\x12/\n\tattention\x18\x11 \x01(\x0e\x32\x17.trainplan.v1.AttentionH\x0e\x88\x01\x01\x12+\n\x07kernels\x18\x12 \x01(\x0e\x32\x15.trainplan.v1.KernelsH\x0f\x88\x01\x01\x12%\n\x04loss\x18\x13 \x01(\x0e\x32\x12.trainplan.v1.LossH\x10\x88\x01\x01\x42\x08\n\x06_modelB\x12\n\x10_parameter_countB\x07\n\x05_taskB\x08\n\x06_stageB\x12\n\x10_sequence_lengthB\r\n\x0b_image_sizeB\t\n\x07_methodB\x0f\n\r_quantizationB\x13\n\x11_quantize_expertsB\x0c\n\n_lora_rankB\x0f\n\r_lora_dropoutB\x0c\n\n_precisionB\x0b\n\t_autocastB\x0c\n\n_optimizerB\x0c\n\n_attentionB\n\n\x08_kernelsB\x07\n\x05_loss*\x86\x01\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x12\n\x0eTASK_CAUSAL_LM\x10\x01\x12 \n\x1cTASK_SEQUENCE_CLASSIFICATION\x10\x02\x12\x13\n\x0fTASK_SEQ2SEQ_LM\x10\x03\x12\x1d\n\x19TASK_IMAGE_CLASSIFICATION\x10\x04*<\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\r\n\tSTAGE_SFT\x10\x01\x12\r\n\tSTAGE_DPO\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_FULL\x10\x01\x12\x0f\n\x0bMETHOD_LORA\x10\x02\x12\x10\n\x0cMETHOD_QLORA\x10\x03*v\n\x0cQuantization\x12\x1c\n\x18QUANTIZATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17QUANTIZATION_NF4_DOUBLE\x10\x01\x12\x14\n\x10QUANTIZATION_NF4\x10\x02\x12\x15\n\x11QUANTIZATION_INT8\x10\x03*\x82\x01\n\tPrecision\x12\x19\n\x15PRECISION_UNSPECIFIED\x10\x00\x12\x18\n\x14PRECISION_BF16_MIXED\x10\x01\x12\x12\n\x0ePRECISION_BF16\x10\x02\x12\x18\n\x14PRECISION_FP16_MIXED\x10\x03\x12\x12\n\x0ePRECISION_FP32\x10\x04*\x9b\x02\n\tOptimizer\x12\x19\n\x15OPTIMIZER_UNSPECIFIED\x10\x00\x12\x19\n\x15OPTIMIZER_ADAMW_FUSED\x10\x01\x12\x1b\n\x17OPTIMIZER_ADAMW_FOREACH\x10\x02\x12\x18\n\x14OPTIMIZER_ADAMW_8BIT\x10\x03\x12\x18\n\x14OPTIMIZER_ADAMW_4BIT\x10\x04\x12\x1e\n\x1aOPTIMIZER_PAGED_ADAMW_8BIT\x10\x05\x12\x1f\n\x1bOPTIMIZER_PAGED_ADAMW_32BIT\x10\x06\x12\x17\n\x13OPTIMIZER_ADAFACTOR\x10\x07\x12\x1a\n\x16OPTIMIZER_SGD_MOMENTUM\x10\x08\x12\x11\n\rOPTIMIZER_SGD\x10\t*n\n\tAttention\x12\x19\n\x15\x41TTENTION_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x41TTENTION_SDPA\x10\x01\x12\x13\n\x0f\x41TTENTION_EAGER\x10\x02\x12\x1d\n\x19\x41TTENTION_FLASH_ATTENTION\x10\x03*^\n\x07Kernels\x12\x17\n\x13KERNELS_UNSPECIFIED\x10\x00\x12\x11\n\rKERNELS_STOCK\x10\x01\x12\x11\n\rKERNELS_FUSED\x10\x02\x12\x14\n\x10KERNELS_COMPILED\x10\x03*k\n\x04Loss\x12\x14\n\x10LOSS_UNSPECIFIED\x10\x00\x12\x11\n\rLOSS_STANDARD\x10\x01\x12\x11\n\rLOSS_IN_PLACE\x10\x02\x12\x10\n\x0cLOSS_CHUNKED\x10\x03\x12\x15\n\x11LOSS_FUSED_LINEAR\x10\x04\x42\x38\n\x10\x63om.trainplan.v1B\x08JobProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16trainplan/v1/job.proto\x12\x0ctrainplan.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1atrainplan/v1/options.proto\"\xa0\t\n\x03Job\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12*\n\thf_config\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x34\n\x0fparameter_count\x18\x03 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xa9\xc2\x1c\x00\x00@\xe5\x9c\x30\xa2\x42H\x01\x88\x01\x01\x12%\n\x04task\x18\x04 \x01(\x0e\x32\x12.trainplan.v1.TaskH\x02\x88\x01\x01\x12\x30\n\x05stage\x18\x05 \x01(\x0e\x32\x13.trainplan.v1.StageB\x07\xc2\xc2\x1c\x03sftH\x03\x88\x01\x01\x12\x34\n\x0fsequence_length\x18\x06 \x01(\x05\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00pAH\x04\x88\x01\x01\x12/\n\nimage_size\x18\x07 \x01(\x05\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xd0@H\x05\x88\x01\x01\x12\x33\n\x06method\x18\x08 \x01(\x0e\x32\x14.trainplan.v1.MethodB\x08\xc2\xc2\x1c\x04\x66ullH\x06\x88\x01\x01\x12\x45\n\x0cquantization\x18\t \x01(\x0e\x32\x1a.trainplan.v1.QuantizationB\x0e\xca\xc2\x1c\nnf4_doubleH\x07\x88\x01\x01\x12(\n\x10quantize_experts\x18\n \x01(\x08\x42\t\xca\xc2\x1c\x05\x66\x61lseH\x08\x88\x01\x01\x12\x34\n\tlora_rank\x18\x0b \x01(\x05\x42\x1c\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xb0@\xca\xc2\x1c\x02\x31\x36H\t\x88\x01\x01\x12)\n\x0clora_targets\x18\x0c \x03(\tB\x13\xb0\xc2\x1c\x80\x08\xca\xc2\x1c\nall-linear\x12:\n\x0clora_dropout\x18\r \x01(\x01\x42\x1f\x90\xc2\x1c\x01\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xca\xc2\x1c\x01\x30H\n\x88\x01\x01\x12/\n\tprecision\x18\x0e \x01(\x0e\x32\x17.trainplan.v1.PrecisionH\x0b\x88\x01\x01\x12\x1f\n\x08\x61utocast\x18\x0f \x01(\x08\x42\x08\xca\xc2\x1c\x04trueH\x0c\x88\x01\x01\x12@\n\toptimizer\x18\x10 \x01(\x0e\x32\x17.trainplan.v1.OptimizerB\x0f\xc2\xc2\x1c\x0b\x61\x64\x61mw_fusedH\r\x88\x01\x01\x12/\n\tattention\x18\x11 \x01(\x0e\x32\x17.trainplan.v1.AttentionH\x0e\x88\x01\x01\x12\x36\n\x07kernels\x18\x12 \x01(\x0e\x32\x15.trainplan.v1.KernelsB\t\xc2\xc2\x1c\x05stockH\x0f\x88\x01\x01\x12\x33\n\x04loss\x18\x13 \x01(\x0e\x32\x12.trainplan.v1.LossB\x0c\xc2\xc2\x1c\x08standardH\x10\x88\x01\x01\x42\x08\n\x06_modelB\x12\n\x10_parameter_countB\x07\n\x05_taskB\x08\n\x06_stageB\x12\n\x10_sequence_lengthB\r\n\x0b_image_sizeB\t\n\x07_methodB\x0f\n\r_quantizationB\x13\n\x11_quantize_expertsB\x0c\n\n_lora_rankB\x0f\n\r_lora_dropoutB\x0c\n\n_precisionB\x0b\n\t_autocastB\x0c\n\n_optimizerB\x0c\n\n_attentionB\n\n\x08_kernelsB\x07\n\x05_loss*\x86\x01\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x12\n\x0eTASK_CAUSAL_LM\x10\x01\x12 \n\x1cTASK_SEQUENCE_CLASSIFICATION\x10\x02\x12\x13\n\x0fTASK_SEQ2SEQ_LM\x10\x03\x12\x1d\n\x19TASK_IMAGE_CLASSIFICATION\x10\x04*<\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\r\n\tSTAGE_SFT\x10\x01\x12\r\n\tSTAGE_DPO\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_FULL\x10\x01\x12\x0f\n\x0bMETHOD_LORA\x10\x02\x12\x10\n\x0cMETHOD_QLORA\x10\x03*v\n\x0cQuantization\x12\x1c\n\x18QUANTIZATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17QUANTIZATION_NF4_DOUBLE\x10\x01\x12\x14\n\x10QUANTIZATION_NF4\x10\x02\x12\x15\n\x11QUANTIZATION_INT8\x10\x03*\x82\x01\n\tPrecision\x12\x19\n\x15PRECISION_UNSPECIFIED\x10\x00\x12\x18\n\x14PRECISION_BF16_MIXED\x10\x01\x12\x12\n\x0ePRECISION_BF16\x10\x02\x12\x18\n\x14PRECISION_FP16_MIXED\x10\x03\x12\x12\n\x0ePRECISION_FP32\x10\x04*\x9b\x02\n\tOptimizer\x12\x19\n\x15OPTIMIZER_UNSPECIFIED\x10\x00\x12\x19\n\x15OPTIMIZER_ADAMW_FUSED\x10\x01\x12\x1b\n\x17OPTIMIZER_ADAMW_FOREACH\x10\x02\x12\x18\n\x14OPTIMIZER_ADAMW_8BIT\x10\x03\x12\x18\n\x14OPTIMIZER_ADAMW_4BIT\x10\x04\x12\x1e\n\x1aOPTIMIZER_PAGED_ADAMW_8BIT\x10\x05\x12\x1f\n\x1bOPTIMIZER_PAGED_ADAMW_32BIT\x10\x06\x12\x17\n\x13OPTIMIZER_ADAFACTOR\x10\x07\x12\x1a\n\x16OPTIMIZER_SGD_MOMENTUM\x10\x08\x12\x11\n\rOPTIMIZER_SGD\x10\t*n\n\tAttention\x12\x19\n\x15\x41TTENTION_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x41TTENTION_SDPA\x10\x01\x12\x13\n\x0f\x41TTENTION_EAGER\x10\x02\x12\x1d\n\x19\x41TTENTION_FLASH_ATTENTION\x10\x03*^\n\x07Kernels\x12\x17\n\x13KERNELS_UNSPECIFIED\x10\x00\x12\x11\n\rKERNELS_STOCK\x10\x01\x12\x11\n\rKERNELS_FUSED\x10\x02\x12\x14\n\x10KERNELS_COMPILED\x10\x03*k\n\x04Loss\x12\x14\n\x10LOSS_UNSPECIFIED\x10\x00\x12\x11\n\rLOSS_STANDARD\x10\x01\x12\x11\n\rLOSS_IN_PLACE\x10\x02\x12\x10\n\x0cLOSS_CHUNKED\x10\x03\x12\x15\n\x11LOSS_FUSED_LINEAR\x10\x04\x42\x38\n\x10\x63om.trainplan.v1B\x08JobProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,26 +34,52 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.job_pb2', _glo
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\010JobProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_JOB'].fields_by_name['parameter_count']._loaded_options = None
+  _globals['_JOB'].fields_by_name['parameter_count']._serialized_options = b'\231\302\034\000\000\000\000\200\204.A\251\302\034\000\000@\345\2340\242B'
+  _globals['_JOB'].fields_by_name['stage']._loaded_options = None
+  _globals['_JOB'].fields_by_name['stage']._serialized_options = b'\302\302\034\003sft'
+  _globals['_JOB'].fields_by_name['sequence_length']._loaded_options = None
+  _globals['_JOB'].fields_by_name['sequence_length']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000pA'
+  _globals['_JOB'].fields_by_name['image_size']._loaded_options = None
+  _globals['_JOB'].fields_by_name['image_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\320@'
+  _globals['_JOB'].fields_by_name['method']._loaded_options = None
+  _globals['_JOB'].fields_by_name['method']._serialized_options = b'\302\302\034\004full'
+  _globals['_JOB'].fields_by_name['quantization']._loaded_options = None
+  _globals['_JOB'].fields_by_name['quantization']._serialized_options = b'\312\302\034\nnf4_double'
+  _globals['_JOB'].fields_by_name['quantize_experts']._loaded_options = None
+  _globals['_JOB'].fields_by_name['quantize_experts']._serialized_options = b'\312\302\034\005false'
+  _globals['_JOB'].fields_by_name['lora_rank']._loaded_options = None
+  _globals['_JOB'].fields_by_name['lora_rank']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\260@\312\302\034\00216'
+  _globals['_JOB'].fields_by_name['lora_targets']._loaded_options = None
+  _globals['_JOB'].fields_by_name['lora_targets']._serialized_options = b'\260\302\034\200\010\312\302\034\nall-linear'
   _globals['_JOB'].fields_by_name['lora_dropout']._loaded_options = None
-  _globals['_JOB'].fields_by_name['lora_dropout']._serialized_options = b'\220\302\034\001'
-  _globals['_TASK']._serialized_start=1038
-  _globals['_TASK']._serialized_end=1172
-  _globals['_STAGE']._serialized_start=1174
-  _globals['_STAGE']._serialized_end=1234
-  _globals['_METHOD']._serialized_start=1236
-  _globals['_METHOD']._serialized_end=1320
-  _globals['_QUANTIZATION']._serialized_start=1322
-  _globals['_QUANTIZATION']._serialized_end=1440
-  _globals['_PRECISION']._serialized_start=1443
-  _globals['_PRECISION']._serialized_end=1573
-  _globals['_OPTIMIZER']._serialized_start=1576
-  _globals['_OPTIMIZER']._serialized_end=1859
-  _globals['_ATTENTION']._serialized_start=1861
-  _globals['_ATTENTION']._serialized_end=1971
-  _globals['_KERNELS']._serialized_start=1973
-  _globals['_KERNELS']._serialized_end=2067
-  _globals['_LOSS']._serialized_start=2069
-  _globals['_LOSS']._serialized_end=2176
+  _globals['_JOB'].fields_by_name['lora_dropout']._serialized_options = b'\220\302\034\001\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\312\302\034\0010'
+  _globals['_JOB'].fields_by_name['autocast']._loaded_options = None
+  _globals['_JOB'].fields_by_name['autocast']._serialized_options = b'\312\302\034\004true'
+  _globals['_JOB'].fields_by_name['optimizer']._loaded_options = None
+  _globals['_JOB'].fields_by_name['optimizer']._serialized_options = b'\302\302\034\013adamw_fused'
+  _globals['_JOB'].fields_by_name['kernels']._loaded_options = None
+  _globals['_JOB'].fields_by_name['kernels']._serialized_options = b'\302\302\034\005stock'
+  _globals['_JOB'].fields_by_name['loss']._loaded_options = None
+  _globals['_JOB'].fields_by_name['loss']._serialized_options = b'\302\302\034\010standard'
+  _globals['_TASK']._serialized_start=1286
+  _globals['_TASK']._serialized_end=1420
+  _globals['_STAGE']._serialized_start=1422
+  _globals['_STAGE']._serialized_end=1482
+  _globals['_METHOD']._serialized_start=1484
+  _globals['_METHOD']._serialized_end=1568
+  _globals['_QUANTIZATION']._serialized_start=1570
+  _globals['_QUANTIZATION']._serialized_end=1688
+  _globals['_PRECISION']._serialized_start=1691
+  _globals['_PRECISION']._serialized_end=1821
+  _globals['_OPTIMIZER']._serialized_start=1824
+  _globals['_OPTIMIZER']._serialized_end=2107
+  _globals['_ATTENTION']._serialized_start=2109
+  _globals['_ATTENTION']._serialized_end=2219
+  _globals['_KERNELS']._serialized_start=2221
+  _globals['_KERNELS']._serialized_end=2315
+  _globals['_LOSS']._serialized_start=2317
+  _globals['_LOSS']._serialized_end=2424
   _globals['_JOB']._serialized_start=99
-  _globals['_JOB']._serialized_end=1035
+  _globals['_JOB']._serialized_end=1283
 # @@protoc_insertion_point(module_scope)

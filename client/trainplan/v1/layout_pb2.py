@@ -26,7 +26,7 @@ from trainplan.v1 import catalog_pb2 as trainplan_dot_v1_dot_catalog__pb2
 from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/layout.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/catalog.proto\x1a\x1atrainplan/v1/options.proto\"\xa4\x07\n\x06Layout\x12\x10\n\x03gpu\x18\x01 \x01(\tH\x00\x88\x01\x01\x12%\n\ncustom_gpu\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.Gpu\x12\x16\n\tgpu_count\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x1a\n\rgpus_per_node\x18\x04 \x01(\x05H\x02\x88\x01\x01\x12\x19\n\x0cnetwork_gbps\x18\x05 \x01(\x01H\x03\x88\x01\x01\x12)\n\x16usable_memory_fraction\x18\x06 \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x04\x88\x01\x01\x12\"\n\x15per_device_batch_size\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12(\n\x1bgradient_accumulation_steps\x18\x08 \x01(\x05H\x06\x88\x01\x01\x12\'\n\x1aper_device_eval_batch_size\x18\t \x01(\x05H\x07\x88\x01\x01\x12#\n\x16gradient_checkpointing\x18\n \x01(\x08H\x08\x88\x01\x01\x12>\n\x11\x63heckpoint_policy\x18\x0b \x01(\x0e\x32\x1e.trainplan.v1.CheckpointPolicyH\t\x88\x01\x01\x12-\n\x08sharding\x18\x0c \x01(\x0e\x32\x16.trainplan.v1.ShardingH\n\x88\x01\x01\x12+\n\x07offload\x18\r \x01(\x0e\x32\x15.trainplan.v1.OffloadH\x0b\x88\x01\x01\x12!\n\x14tensor_parallel_size\x18\x0e \x01(\x05H\x0c\x88\x01\x01\x12#\n\x16pipeline_parallel_size\x18\x0f \x01(\x05H\r\x88\x01\x01\x12\"\n\x15\x63ontext_parallel_size\x18\x10 \x01(\x05H\x0e\x88\x01\x01\x42\x06\n\x04_gpuB\x0c\n\n_gpu_countB\x10\n\x0e_gpus_per_nodeB\x0f\n\r_network_gbpsB\x19\n\x17_usable_memory_fractionB\x18\n\x16_per_device_batch_sizeB\x1e\n\x1c_gradient_accumulation_stepsB\x1d\n\x1b_per_device_eval_batch_sizeB\x19\n\x17_gradient_checkpointingB\x14\n\x12_checkpoint_policyB\x0b\n\t_shardingB\n\n\x08_offloadB\x17\n\x15_tensor_parallel_sizeB\x19\n\x17_pipeline_parallel_sizeB\x18\n\x16_context_parallel_size*\x91\x01\n\x10\x43heckpointPolicy\x12!\n\x1d\x43HECKPOINT_POLICY_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x43HECKPOINT_POLICY_FULL\x10\x01\x12\x1f\n\x1b\x43HECKPOINT_POLICY_SELECTIVE\x10\x02\x12\x1d\n\x19\x43HECKPOINT_POLICY_OFFLOAD\x10\x03*\x9a\x01\n\x08Sharding\x12\x18\n\x14SHARDING_UNSPECIFIED\x10\x00\x12\x10\n\x0cSHARDING_DDP\x10\x01\x12\x12\n\x0eSHARDING_ZERO1\x10\x02\x12\x12\n\x0eSHARDING_ZERO2\x10\x03\x12\x12\n\x0eSHARDING_ZERO3\x10\x04\x12\x11\n\rSHARDING_FSDP\x10\x05\x12\x13\n\x0fSHARDING_HYBRID\x10\x06*\\\n\x07Offload\x12\x17\n\x13OFFLOAD_UNSPECIFIED\x10\x00\x12\x10\n\x0cOFFLOAD_NONE\x10\x01\x12\x15\n\x11OFFLOAD_OPTIMIZER\x10\x02\x12\x0f\n\x0bOFFLOAD_ALL\x10\x03\x42;\n\x10\x63om.trainplan.v1B\x0bLayoutProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/layout.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/catalog.proto\x1a\x1atrainplan/v1/options.proto\"\xdd\t\n\x06Layout\x12\x10\n\x03gpu\x18\x01 \x01(\tH\x00\x88\x01\x01\x12%\n\ncustom_gpu\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.Gpu\x12\x33\n\tgpu_count\x18\x03 \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x30\x41\xc2\xc2\x1c\x01\x31H\x01\x88\x01\x01\x12\x32\n\rgpus_per_node\x18\x04 \x01(\x05\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x90@H\x02\x88\x01\x01\x12\x31\n\x0cnetwork_gbps\x18\x05 \x01(\x01\x42\x16\x99\xc2\x1c\xfc\xa9\xf1\xd2MbP?\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.AH\x03\x88\x01\x01\x12\x44\n\x16usable_memory_fraction\x18\x06 \x01(\x01\x42\x1f\x90\xc2\x1c\x01\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x01\x31H\x04\x88\x01\x01\x12?\n\x15per_device_batch_size\x18\x07 \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\xc0\xff\xff\xff\xdf\x41\xc2\xc2\x1c\x01\x31H\x05\x88\x01\x01\x12\x45\n\x1bgradient_accumulation_steps\x18\x08 \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\xc0\xff\xff\xff\xdf\x41\xc2\xc2\x1c\x01\x31H\x06\x88\x01\x01\x12?\n\x1aper_device_eval_batch_size\x18\t \x01(\x05\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\xc0\xff\xff\xff\xdf\x41H\x07\x88\x01\x01\x12.\n\x16gradient_checkpointing\x18\n \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x08\x88\x01\x01\x12H\n\x11\x63heckpoint_policy\x18\x0b \x01(\x0e\x32\x1e.trainplan.v1.CheckpointPolicyB\x08\xca\xc2\x1c\x04\x66ullH\t\x88\x01\x01\x12\x36\n\x08sharding\x18\x0c \x01(\x0e\x32\x16.trainplan.v1.ShardingB\x07\xc2\xc2\x1c\x03\x64\x64pH\n\x88\x01\x01\x12\x35\n\x07offload\x18\r \x01(\x0e\x32\x15.trainplan.v1.OffloadB\x08\xc2\xc2\x1c\x04noneH\x0b\x88\x01\x01\x12>\n\x14tensor_parallel_size\x18\x0e \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x90@\xc2\xc2\x1c\x01\x31H\x0c\x88\x01\x01\x12@\n\x16pipeline_parallel_size\x18\x0f \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x90@\xc2\xc2\x1c\x01\x31H\r\x88\x01\x01\x12?\n\x15\x63ontext_parallel_size\x18\x10 \x01(\x05\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x90@\xc2\xc2\x1c\x01\x31H\x0e\x88\x01\x01\x42\x06\n\x04_gpuB\x0c\n\n_gpu_countB\x10\n\x0e_gpus_per_nodeB\x0f\n\r_network_gbpsB\x19\n\x17_usable_memory_fractionB\x18\n\x16_per_device_batch_sizeB\x1e\n\x1c_gradient_accumulation_stepsB\x1d\n\x1b_per_device_eval_batch_sizeB\x19\n\x17_gradient_checkpointingB\x14\n\x12_checkpoint_policyB\x0b\n\t_shardingB\n\n\x08_offloadB\x17\n\x15_tensor_parallel_sizeB\x19\n\x17_pipeline_parallel_sizeB\x18\n\x16_context_parallel_size*\x91\x01\n\x10\x43heckpointPolicy\x12!\n\x1d\x43HECKPOINT_POLICY_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x43HECKPOINT_POLICY_FULL\x10\x01\x12\x1f\n\x1b\x43HECKPOINT_POLICY_SELECTIVE\x10\x02\x12\x1d\n\x19\x43HECKPOINT_POLICY_OFFLOAD\x10\x03*\x9a\x01\n\x08Sharding\x12\x18\n\x14SHARDING_UNSPECIFIED\x10\x00\x12\x10\n\x0cSHARDING_DDP\x10\x01\x12\x12\n\x0eSHARDING_ZERO1\x10\x02\x12\x12\n\x0eSHARDING_ZERO2\x10\x03\x12\x12\n\x0eSHARDING_ZERO3\x10\x04\x12\x11\n\rSHARDING_FSDP\x10\x05\x12\x13\n\x0fSHARDING_HYBRID\x10\x06*\\\n\x07Offload\x12\x17\n\x13OFFLOAD_UNSPECIFIED\x10\x00\x12\x10\n\x0cOFFLOAD_NONE\x10\x01\x12\x15\n\x11OFFLOAD_OPTIMIZER\x10\x02\x12\x0f\n\x0bOFFLOAD_ALL\x10\x03\x42;\n\x10\x63om.trainplan.v1B\x0bLayoutProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,14 +34,40 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.layout_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\013LayoutProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_LAYOUT'].fields_by_name['gpu_count']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['gpu_count']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\0000A\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['gpus_per_node']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['gpus_per_node']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\220@'
+  _globals['_LAYOUT'].fields_by_name['network_gbps']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['network_gbps']._serialized_options = b'\231\302\034\374\251\361\322MbP?\251\302\034\000\000\000\000\200\204.A'
   _globals['_LAYOUT'].fields_by_name['usable_memory_fraction']._loaded_options = None
-  _globals['_LAYOUT'].fields_by_name['usable_memory_fraction']._serialized_options = b'\220\302\034\001'
-  _globals['_CHECKPOINTPOLICY']._serialized_start=1035
-  _globals['_CHECKPOINTPOLICY']._serialized_end=1180
-  _globals['_SHARDING']._serialized_start=1183
-  _globals['_SHARDING']._serialized_end=1337
-  _globals['_OFFLOAD']._serialized_start=1339
-  _globals['_OFFLOAD']._serialized_end=1431
+  _globals['_LAYOUT'].fields_by_name['usable_memory_fraction']._serialized_options = b'\220\302\034\001\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['per_device_batch_size']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['per_device_batch_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\300\377\377\377\337A\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['gradient_accumulation_steps']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['gradient_accumulation_steps']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\300\377\377\377\337A\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['per_device_eval_batch_size']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['per_device_eval_batch_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\300\377\377\377\337A'
+  _globals['_LAYOUT'].fields_by_name['gradient_checkpointing']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['gradient_checkpointing']._serialized_options = b'\302\302\034\005false'
+  _globals['_LAYOUT'].fields_by_name['checkpoint_policy']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['checkpoint_policy']._serialized_options = b'\312\302\034\004full'
+  _globals['_LAYOUT'].fields_by_name['sharding']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['sharding']._serialized_options = b'\302\302\034\003ddp'
+  _globals['_LAYOUT'].fields_by_name['offload']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['offload']._serialized_options = b'\302\302\034\004none'
+  _globals['_LAYOUT'].fields_by_name['tensor_parallel_size']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['tensor_parallel_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\220@\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['pipeline_parallel_size']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['pipeline_parallel_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\220@\302\302\034\0011'
+  _globals['_LAYOUT'].fields_by_name['context_parallel_size']._loaded_options = None
+  _globals['_LAYOUT'].fields_by_name['context_parallel_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\220@\302\302\034\0011'
+  _globals['_CHECKPOINTPOLICY']._serialized_start=1348
+  _globals['_CHECKPOINTPOLICY']._serialized_end=1493
+  _globals['_SHARDING']._serialized_start=1496
+  _globals['_SHARDING']._serialized_end=1650
+  _globals['_OFFLOAD']._serialized_start=1652
+  _globals['_OFFLOAD']._serialized_end=1744
   _globals['_LAYOUT']._serialized_start=100
-  _globals['_LAYOUT']._serialized_end=1032
+  _globals['_LAYOUT']._serialized_end=1345
 # @@protoc_insertion_point(module_scope)

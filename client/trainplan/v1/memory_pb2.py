@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from trainplan.v1 import common_pb2 as trainplan_dot_v1_dot_common__pb2
 from trainplan.v1 import job_pb2 as trainplan_dot_v1_dot_job__pb2
 from trainplan.v1 import layout_pb2 as trainplan_dot_v1_dot_layout__pb2
+from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/memory.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\"\x7f\n\x15\x45stimateMemoryRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12$\n\x06layout\x18\x02 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x14\n\x07\x65xplain\x18\x03 \x01(\x08H\x00\x88\x01\x01\x42\n\n\x08_explain\"\xa6\x05\n\x16\x45stimateMemoryResponse\x12\x17\n\x0fparameter_count\x18\x01 \x01(\x03\x12!\n\x19trainable_parameter_count\x18\x02 \x01(\x03\x12\x15\n\rweights_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fgradients_bytes\x18\x04 \x01(\x03\x12\x17\n\x0foptimizer_bytes\x18\x05 \x01(\x03\x12\x1c\n\x14peak_allocated_bytes\x18\x06 \x01(\x03\x12+\n\npeak_phase\x18\x07 \x01(\x0e\x32\x17.trainplan.v1.PeakPhase\x12+\n\tbreakdown\x18\x08 \x03(\x0b\x32\x18.trainplan.v1.MemoryItem\x12\x16\n\x0erequired_bytes\x18\t \x01(\x03\x12\x19\n\x11host_memory_bytes\x18\n \x01(\x03\x12\x19\n\x0cusable_bytes\x18\x0b \x01(\x03H\x00\x88\x01\x01\x12+\n\x07verdict\x18\x0c \x01(\x0e\x32\x15.trainplan.v1.VerdictH\x01\x88\x01\x01\x12&\n\x19max_per_device_batch_size\x18\r \x01(\x05H\x02\x88\x01\x01\x12&\n\x08remedies\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Remedy\x12\x19\n\x11\x65stimator_version\x18\x0f \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\x10 \x03(\t\x12&\n\x08warnings\x18\x11 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x12 \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB\x0f\n\r_usable_bytesB\n\n\x08_verdictB\x1c\n\x1a_max_per_device_batch_size\")\n\nMemoryItem\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x03\"\xa3\x01\n\x06Remedy\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12\x1e\n\x03job\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.Job\x12$\n\x06layout\x18\x03 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x16\n\x0erequired_bytes\x18\x04 \x01(\x03\x12&\n\x07verdict\x18\x05 \x01(\x0e\x32\x15.trainplan.v1.Verdict*v\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n\x0cVERDICT_FITS\x10\x01\x12\x11\n\rVERDICT_TIGHT\x10\x02\x12\x18\n\x14VERDICT_DOES_NOT_FIT\x10\x03\x12\x13\n\x0fVERDICT_UNKNOWN\x10\x04*\x8d\x01\n\tPeakPhase\x12\x1a\n\x16PEAK_PHASE_UNSPECIFIED\x10\x00\x12\x16\n\x12PEAK_PHASE_FORWARD\x10\x01\x12\x17\n\x13PEAK_PHASE_BACKWARD\x10\x02\x12\x18\n\x14PEAK_PHASE_OPTIMIZER\x10\x03\x12\x19\n\x15PEAK_PHASE_EVALUATION\x10\x04\x42;\n\x10\x63om.trainplan.v1B\x0bMemoryProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19trainplan/v1/memory.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x1atrainplan/v1/options.proto\"\x92\x01\n\x15\x45stimateMemoryRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12,\n\x06layout\x18\x02 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x06\xc2\xc2\x1c\x02{}\x12\x1f\n\x07\x65xplain\x18\x03 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x00\x88\x01\x01\x42\n\n\x08_explain\"\xa6\x05\n\x16\x45stimateMemoryResponse\x12\x17\n\x0fparameter_count\x18\x01 \x01(\x03\x12!\n\x19trainable_parameter_count\x18\x02 \x01(\x03\x12\x15\n\rweights_bytes\x18\x03 \x01(\x03\x12\x17\n\x0fgradients_bytes\x18\x04 \x01(\x03\x12\x17\n\x0foptimizer_bytes\x18\x05 \x01(\x03\x12\x1c\n\x14peak_allocated_bytes\x18\x06 \x01(\x03\x12+\n\npeak_phase\x18\x07 \x01(\x0e\x32\x17.trainplan.v1.PeakPhase\x12+\n\tbreakdown\x18\x08 \x03(\x0b\x32\x18.trainplan.v1.MemoryItem\x12\x16\n\x0erequired_bytes\x18\t \x01(\x03\x12\x19\n\x11host_memory_bytes\x18\n \x01(\x03\x12\x19\n\x0cusable_bytes\x18\x0b \x01(\x03H\x00\x88\x01\x01\x12+\n\x07verdict\x18\x0c \x01(\x0e\x32\x15.trainplan.v1.VerdictH\x01\x88\x01\x01\x12&\n\x19max_per_device_batch_size\x18\r \x01(\x05H\x02\x88\x01\x01\x12&\n\x08remedies\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Remedy\x12\x19\n\x11\x65stimator_version\x18\x0f \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\x10 \x03(\t\x12&\n\x08warnings\x18\x11 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x12 \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB\x0f\n\r_usable_bytesB\n\n\x08_verdictB\x1c\n\x1a_max_per_device_batch_size\")\n\nMemoryItem\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x03\"\xaf\x01\n\x06Remedy\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.JobB\x04\xd0\xc2\x1c\x01\x12*\n\x06layout\x18\x03 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x04\xd0\xc2\x1c\x01\x12\x16\n\x0erequired_bytes\x18\x04 \x01(\x03\x12&\n\x07verdict\x18\x05 \x01(\x0e\x32\x15.trainplan.v1.Verdict*v\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n\x0cVERDICT_FITS\x10\x01\x12\x11\n\rVERDICT_TIGHT\x10\x02\x12\x18\n\x14VERDICT_DOES_NOT_FIT\x10\x03\x12\x13\n\x0fVERDICT_UNKNOWN\x10\x04*\x8d\x01\n\tPeakPhase\x12\x1a\n\x16PEAK_PHASE_UNSPECIFIED\x10\x00\x12\x16\n\x12PEAK_PHASE_FORWARD\x10\x01\x12\x17\n\x13PEAK_PHASE_BACKWARD\x10\x02\x12\x18\n\x14PEAK_PHASE_OPTIMIZER\x10\x03\x12\x19\n\x15PEAK_PHASE_EVALUATION\x10\x04\x42;\n\x10\x63om.trainplan.v1B\x0bMemoryProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,16 +36,24 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.memory_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\013MemoryProtoP\001Z\030trainplan/v1;trainplanv1'
-  _globals['_VERDICT']._serialized_start=1140
-  _globals['_VERDICT']._serialized_end=1258
-  _globals['_PEAKPHASE']._serialized_start=1261
-  _globals['_PEAKPHASE']._serialized_end=1402
-  _globals['_ESTIMATEMEMORYREQUEST']._serialized_start=121
-  _globals['_ESTIMATEMEMORYREQUEST']._serialized_end=248
-  _globals['_ESTIMATEMEMORYRESPONSE']._serialized_start=251
-  _globals['_ESTIMATEMEMORYRESPONSE']._serialized_end=929
-  _globals['_MEMORYITEM']._serialized_start=931
-  _globals['_MEMORYITEM']._serialized_end=972
-  _globals['_REMEDY']._serialized_start=975
-  _globals['_REMEDY']._serialized_end=1138
+  _globals['_ESTIMATEMEMORYREQUEST'].fields_by_name['layout']._loaded_options = None
+  _globals['_ESTIMATEMEMORYREQUEST'].fields_by_name['layout']._serialized_options = b'\302\302\034\002{}'
+  _globals['_ESTIMATEMEMORYREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_ESTIMATEMEMORYREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
+  _globals['_REMEDY'].fields_by_name['job']._loaded_options = None
+  _globals['_REMEDY'].fields_by_name['job']._serialized_options = b'\320\302\034\001'
+  _globals['_REMEDY'].fields_by_name['layout']._loaded_options = None
+  _globals['_REMEDY'].fields_by_name['layout']._serialized_options = b'\320\302\034\001'
+  _globals['_VERDICT']._serialized_start=1200
+  _globals['_VERDICT']._serialized_end=1318
+  _globals['_PEAKPHASE']._serialized_start=1321
+  _globals['_PEAKPHASE']._serialized_end=1462
+  _globals['_ESTIMATEMEMORYREQUEST']._serialized_start=150
+  _globals['_ESTIMATEMEMORYREQUEST']._serialized_end=296
+  _globals['_ESTIMATEMEMORYRESPONSE']._serialized_start=299
+  _globals['_ESTIMATEMEMORYRESPONSE']._serialized_end=977
+  _globals['_MEMORYITEM']._serialized_start=979
+  _globals['_MEMORYITEM']._serialized_end=1020
+  _globals['_REMEDY']._serialized_start=1023
+  _globals['_REMEDY']._serialized_end=1198
 # @@protoc_insertion_point(module_scope)

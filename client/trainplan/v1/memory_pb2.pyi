@@ -1,6 +1,7 @@
 from trainplan.v1 import common_pb2 as _common_pb2
 from trainplan.v1 import job_pb2 as _job_pb2
 from trainplan.v1 import layout_pb2 as _layout_pb2
+from trainplan.v1 import options_pb2 as _options_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor

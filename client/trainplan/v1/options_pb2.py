@@ -25,12 +25,12 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atrainplan/v1/options.proto\x12\x0ctrainplan.v1\x1a google/protobuf/descriptor.proto:2\n\x05route\x12\x1e.google.protobuf.MethodOptions\x18\xa1\xc8\x03 \x01(\t\x88\x01\x01:4\n\x08\x66raction\x12\x1d.google.protobuf.FieldOptions\x18\xa2\xc8\x03 \x01(\x08\x88\x01\x01\x42<\n\x10\x63om.trainplan.v1B\x0cOptionsProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atrainplan/v1/options.proto\x12\x0ctrainplan.v1\x1a google/protobuf/descriptor.proto:2\n\x05route\x12\x1e.google.protobuf.MethodOptions\x18\xa1\xc8\x03 \x01(\t\x88\x01\x01:4\n\x08\x66raction\x12\x1d.google.protobuf.FieldOptions\x18\xa2\xc8\x03 \x01(\x08\x88\x01\x01:3\n\x07minimum\x12\x1d.google.protobuf.FieldOptions\x18\xa3\xc8\x03 \x01(\x01\x88\x01\x01:=\n\x11\x65xclusive_minimum\x12\x1d.google.protobuf.FieldOptions\x18\xa4\xc8\x03 \x01(\x01\x88\x01\x01:3\n\x07maximum\x12\x1d.google.protobuf.FieldOptions\x18\xa5\xc8\x03 \x01(\x01\x88\x01\x01:5\n\tmax_items\x12\x1d.google.protobuf.FieldOptions\x18\xa6\xc8\x03 \x01(\x05\x88\x01\x01::\n\x0emax_characters\x12\x1d.google.protobuf.FieldOptions\x18\xa7\xc8\x03 \x01(\x05\x88\x01\x01:9\n\rdefault_value\x12\x1d.google.protobuf.FieldOptions\x18\xa8\xc8\x03 \x01(\t\x88\x01\x01:?\n\x13\x63onditional_default\x12\x1d.google.protobuf.FieldOptions\x18\xa9\xc8\x03 \x01(\t\x88\x01\x01:3\n\x07partial\x12\x1d.google.protobuf.FieldOptions\x18\xaa\xc8\x03 \x01(\x08\x88\x01\x01:6\n\nalways_set\x12\x1d.google.protobuf.FieldOptions\x18\xab\xc8\x03 \x01(\x08\x88\x01\x01::\n\x0fusual_max_items\x12\x1c.google.protobuf.FileOptions\x18\xac\xc8\x03 \x01(\x05\x88\x01\x01:?\n\x14usual_max_characters\x12\x1c.google.protobuf.FileOptions\x18\xad\xc8\x03 \x01(\x05\x88\x01\x01\x42\x46\n\x10\x63om.trainplan.v1B\x0cOptionsProtoP\x01Z\x18trainplan/v1;trainplanv1\xe0\xc2\x1c\x80\x02\xe8\xc2\x1c\x80\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
-  _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\014OptionsProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\014OptionsProtoP\001Z\030trainplan/v1;trainplanv1\340\302\034\200\002\350\302\034\200\010'
 # @@protoc_insertion_point(module_scope)

@@ -32,7 +32,7 @@ from trainplan.v1 import run_pb2 as trainplan_dot_v1_dot_run__pb2
 from trainplan.v1 import throughput_pb2 as trainplan_dot_v1_dot_throughput__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trainplan/v1/plan.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/catalog.proto\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x19trainplan/v1/memory.proto\x1a\x1atrainplan/v1/options.proto\x1a\x16trainplan/v1/run.proto\x1a\x1dtrainplan/v1/throughput.proto\"\x97\x05\n\x0ePlanRunRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12\x1e\n\x03run\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.Run\x12\x1e\n\x11target_batch_size\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x1b\n\x0e\x64\x65\x61\x64line_hours\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nbudget_usd\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12/\n\tobjective\x18\x06 \x01(\x0e\x32\x17.trainplan.v1.ObjectiveH\x03\x88\x01\x01\x12\x0c\n\x04gpus\x18\x07 \x03(\t\x12\x11\n\tproviders\x18\x08 \x03(\t\x12)\n\tinstances\x18\t \x03(\x0b\x32\x16.trainplan.v1.Instance\x12\x1a\n\rmax_gpu_count\x18\n \x01(\x05H\x04\x88\x01\x01\x12#\n\x05\x66ixed\x18\x0b \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x1e\n\x0butilization\x18\x0c \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x05\x88\x01\x01\x12\x18\n\x0bsetup_hours\x18\r \x01(\x01H\x06\x88\x01\x01\x12/\n\x0cobservations\x18\x0e \x03(\x0b\x32\x19.trainplan.v1.Observation\x12,\n\x0e\x63onfig_formats\x18\x0f \x03(\x0e\x32\x14.trainplan.v1.Format\x12\x14\n\x07\x65xplain\x18\x10 \x01(\x08H\x07\x88\x01\x01\x42\x14\n\x12_target_batch_sizeB\x11\n\x0f_deadline_hoursB\r\n\x0b_budget_usdB\x0c\n\n_objectiveB\x10\n\x0e_max_gpu_countB\x0e\n\x0c_utilizationB\x0e\n\x0c_setup_hoursB\n\n\x08_explain\"\xcc\x02\n\x0fPlanRunResponse\x12\x10\n\x08\x66\x65\x61sible\x18\x01 \x01(\x08\x12 \n\x04plan\x18\x02 \x01(\x0b\x32\x12.trainplan.v1.Plan\x12(\n\x0c\x61lternatives\x18\x03 \x03(\x0b\x32\x12.trainplan.v1.Plan\x12&\n\x08\x62lockers\x18\x04 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12(\n\x0cnearest_miss\x18\x05 \x01(\x0b\x32\x12.trainplan.v1.Plan\x12\x19\n\x11\x65stimator_version\x18\x06 \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\x07 \x03(\t\x12&\n\x08warnings\x18\x08 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\t \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRow\"\xdb\x03\n\x04Plan\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x15\n\x08provider\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nnode_count\x18\x03 \x01(\x05\x12$\n\x06layout\x18\x04 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12\x1c\n\x14\x65\x66\x66\x65\x63tive_batch_size\x18\x05 \x01(\x03\x12(\n\x08schedule\x18\x06 \x01(\x0b\x32\x16.trainplan.v1.Schedule\x12\x34\n\x06memory\x18\x07 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponse\x12<\n\nthroughput\x18\x08 \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponse\x12\r\n\x05hours\x18\t \x01(\x01\x12\x11\n\thours_low\x18\n \x01(\x01\x12\x12\n\nhours_high\x18\x0b \x01(\x01\x12\x15\n\x08\x63ost_usd\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nprice_date\x18\r \x01(\tH\x02\x88\x01\x01\x12%\n\x07\x63onfigs\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.ConfigB\x0b\n\t_providerB\x0b\n\t_cost_usdB\r\n\x0b_price_date*p\n\tObjective\x12\x19\n\x15OBJECTIVE_UNSPECIFIED\x10\x00\x12\x16\n\x12OBJECTIVE_CHEAPEST\x10\x01\x12\x15\n\x11OBJECTIVE_FASTEST\x10\x02\x12\x19\n\x15OBJECTIVE_FEWEST_GPUS\x10\x03\x42\x39\n\x10\x63om.trainplan.v1B\tPlanProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17trainplan/v1/plan.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/catalog.proto\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x19trainplan/v1/memory.proto\x1a\x1atrainplan/v1/options.proto\x1a\x16trainplan/v1/run.proto\x1a\x1dtrainplan/v1/throughput.proto\"\xeb\x06\n\x0ePlanRunRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12&\n\x03run\x18\x02 \x01(\x0b\x32\x11.trainplan.v1.RunB\x06\xc2\xc2\x1c\x02{}\x12\x36\n\x11target_batch_size\x18\x03 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00pAH\x00\x88\x01\x01\x12\x33\n\x0e\x64\x65\x61\x64line_hours\x18\x04 \x01(\x01\x42\x16\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.AH\x01\x88\x01\x01\x12/\n\nbudget_usd\x18\x05 \x01(\x01\x42\x16\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\xa2\x94\x1amBH\x02\x88\x01\x01\x12=\n\tobjective\x18\x06 \x01(\x0e\x32\x17.trainplan.v1.ObjectiveB\x0c\xc2\xc2\x1c\x08\x63heapestH\x03\x88\x01\x01\x12\x0c\n\x04gpus\x18\x07 \x03(\t\x12\x11\n\tproviders\x18\x08 \x03(\t\x12\x30\n\tinstances\x18\t \x03(\x0b\x32\x16.trainplan.v1.InstanceB\x05\xb0\xc2\x1c\x80\x02\x12:\n\rmax_gpu_count\x18\n \x01(\x05\x42\x1e\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x41\xca\xc2\x1c\x04\x31\x30\x32\x34H\x04\x88\x01\x01\x12)\n\x05\x66ixed\x18\x0b \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x04\xd0\xc2\x1c\x01\x12\x39\n\x0butilization\x18\x0c \x01(\x01\x42\x1f\x90\xc2\x1c\x01\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x01\x31H\x05\x88\x01\x01\x12\x35\n\x0bsetup_hours\x18\r \x01(\x01\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xc2\xc2\x1c\x01\x30H\x06\x88\x01\x01\x12\x35\n\x0cobservations\x18\x0e \x03(\x0b\x32\x19.trainplan.v1.ObservationB\x04\xb0\xc2\x1c@\x12,\n\x0e\x63onfig_formats\x18\x0f \x03(\x0e\x32\x14.trainplan.v1.Format\x12\x1f\n\x07\x65xplain\x18\x10 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x07\x88\x01\x01\x42\x14\n\x12_target_batch_sizeB\x11\n\x0f_deadline_hoursB\r\n\x0b_budget_usdB\x0c\n\n_objectiveB\x10\n\x0e_max_gpu_countB\x0e\n\x0c_utilizationB\x0e\n\x0c_setup_hoursB\n\n\x08_explain\"\xcc\x02\n\x0fPlanRunResponse\x12\x10\n\x08\x66\x65\x61sible\x18\x01 \x01(\x08\x12 \n\x04plan\x18\x02 \x01(\x0b\x32\x12.trainplan.v1.Plan\x12(\n\x0c\x61lternatives\x18\x03 \x03(\x0b\x32\x12.trainplan.v1.Plan\x12&\n\x08\x62lockers\x18\x04 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12(\n\x0cnearest_miss\x18\x05 \x01(\x0b\x32\x12.trainplan.v1.Plan\x12\x19\n\x11\x65stimator_version\x18\x06 \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\x07 \x03(\t\x12&\n\x08warnings\x18\x08 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\t \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRow\"\xf3\x03\n\x04Plan\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x15\n\x08provider\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nnode_count\x18\x03 \x01(\x05\x12*\n\x06layout\x18\x04 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x04\xd8\xc2\x1c\x01\x12\x1c\n\x14\x65\x66\x66\x65\x63tive_batch_size\x18\x05 \x01(\x03\x12.\n\x08schedule\x18\x06 \x01(\x0b\x32\x16.trainplan.v1.ScheduleB\x04\xd8\xc2\x1c\x01\x12:\n\x06memory\x18\x07 \x01(\x0b\x32$.trainplan.v1.EstimateMemoryResponseB\x04\xd8\xc2\x1c\x01\x12\x42\n\nthroughput\x18\x08 \x01(\x0b\x32(.trainplan.v1.EstimateThroughputResponseB\x04\xd8\xc2\x1c\x01\x12\r\n\x05hours\x18\t \x01(\x01\x12\x11\n\thours_low\x18\n \x01(\x01\x12\x12\n\nhours_high\x18\x0b \x01(\x01\x12\x15\n\x08\x63ost_usd\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nprice_date\x18\r \x01(\tH\x02\x88\x01\x01\x12%\n\x07\x63onfigs\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.ConfigB\x0b\n\t_providerB\x0b\n\t_cost_usdB\r\n\x0b_price_date*p\n\tObjective\x12\x19\n\x15OBJECTIVE_UNSPECIFIED\x10\x00\x12\x16\n\x12OBJECTIVE_CHEAPEST\x10\x01\x12\x15\n\x11OBJECTIVE_FASTEST\x10\x02\x12\x19\n\x15OBJECTIVE_FEWEST_GPUS\x10\x03\x42\x39\n\x10\x63om.trainplan.v1B\tPlanProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,14 +40,44 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.plan_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\tPlanProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_PLANRUNREQUEST'].fields_by_name['run']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['run']._serialized_options = b'\302\302\034\002{}'
+  _globals['_PLANRUNREQUEST'].fields_by_name['target_batch_size']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['target_batch_size']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000pA'
+  _globals['_PLANRUNREQUEST'].fields_by_name['deadline_hours']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['deadline_hours']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A'
+  _globals['_PLANRUNREQUEST'].fields_by_name['budget_usd']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['budget_usd']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\242\224\032mB'
+  _globals['_PLANRUNREQUEST'].fields_by_name['objective']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['objective']._serialized_options = b'\302\302\034\010cheapest'
+  _globals['_PLANRUNREQUEST'].fields_by_name['instances']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['instances']._serialized_options = b'\260\302\034\200\002'
+  _globals['_PLANRUNREQUEST'].fields_by_name['max_gpu_count']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['max_gpu_count']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000\000A\312\302\034\0041024'
+  _globals['_PLANRUNREQUEST'].fields_by_name['fixed']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['fixed']._serialized_options = b'\320\302\034\001'
   _globals['_PLANRUNREQUEST'].fields_by_name['utilization']._loaded_options = None
-  _globals['_PLANRUNREQUEST'].fields_by_name['utilization']._serialized_options = b'\220\302\034\001'
-  _globals['_OBJECTIVE']._serialized_start=1736
-  _globals['_OBJECTIVE']._serialized_end=1848
+  _globals['_PLANRUNREQUEST'].fields_by_name['utilization']._serialized_options = b'\220\302\034\001\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0011'
+  _globals['_PLANRUNREQUEST'].fields_by_name['setup_hours']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['setup_hours']._serialized_options = b'\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A\302\302\034\0010'
+  _globals['_PLANRUNREQUEST'].fields_by_name['observations']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['observations']._serialized_options = b'\260\302\034@'
+  _globals['_PLANRUNREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_PLANRUNREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
+  _globals['_PLAN'].fields_by_name['layout']._loaded_options = None
+  _globals['_PLAN'].fields_by_name['layout']._serialized_options = b'\330\302\034\001'
+  _globals['_PLAN'].fields_by_name['schedule']._loaded_options = None
+  _globals['_PLAN'].fields_by_name['schedule']._serialized_options = b'\330\302\034\001'
+  _globals['_PLAN'].fields_by_name['memory']._loaded_options = None
+  _globals['_PLAN'].fields_by_name['memory']._serialized_options = b'\330\302\034\001'
+  _globals['_PLAN'].fields_by_name['throughput']._loaded_options = None
+  _globals['_PLAN'].fields_by_name['throughput']._serialized_options = b'\330\302\034\001'
+  _globals['_OBJECTIVE']._serialized_start=1972
+  _globals['_OBJECTIVE']._serialized_end=2084
   _globals['_PLANRUNREQUEST']._serialized_start=258
-  _globals['_PLANRUNREQUEST']._serialized_end=921
-  _globals['_PLANRUNRESPONSE']._serialized_start=924
-  _globals['_PLANRUNRESPONSE']._serialized_end=1256
-  _globals['_PLAN']._serialized_start=1259
-  _globals['_PLAN']._serialized_end=1734
+  _globals['_PLANRUNREQUEST']._serialized_end=1133
+  _globals['_PLANRUNRESPONSE']._serialized_start=1136
+  _globals['_PLANRUNRESPONSE']._serialized_end=1468
+  _globals['_PLAN']._serialized_start=1471
+  _globals['_PLAN']._serialized_end=1970
 # @@protoc_insertion_point(module_scope)

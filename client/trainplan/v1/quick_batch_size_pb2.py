@@ -27,7 +27,7 @@ from trainplan.v1 import job_pb2 as trainplan_dot_v1_dot_job__pb2
 from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#trainplan/v1/quick_batch_size.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x1atrainplan/v1/options.proto\"\x9c\x03\n\x1d\x45stimateQuickBatchSizeRequest\x12\x1a\n\rgpu_memory_gb\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12&\n\x19model_parameters_millions\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1d\n\x10input_megapixels\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\"\n\x0fmemory_headroom\x18\x04 \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x03\x88\x01\x01\x12/\n\tprecision\x18\x05 \x01(\x0e\x32\x17.trainplan.v1.PrecisionH\x04\x88\x01\x01\x12!\n\x14precision_multiplier\x18\x06 \x01(\x01H\x05\x88\x01\x01\x12\x14\n\x07\x65xplain\x18\x07 \x01(\x08H\x06\x88\x01\x01\x42\x10\n\x0e_gpu_memory_gbB\x1c\n\x1a_model_parameters_millionsB\x13\n\x11_input_megapixelsB\x12\n\x10_memory_headroomB\x0c\n\n_precisionB\x17\n\x15_precision_multiplierB\n\n\x08_explain\"\xa7\x01\n\x1e\x45stimateQuickBatchSizeResponse\x12\x12\n\nbatch_size\x18\x01 \x01(\x03\x12\x16\n\x0eraw_batch_size\x18\x02 \x01(\x01\x12&\n\x08warnings\x18\x03 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x04 \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowBC\n\x10\x63om.trainplan.v1B\x13QuickBatchSizeProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#trainplan/v1/quick_batch_size.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x1atrainplan/v1/options.proto\"\xb3\x04\n\x1d\x45stimateQuickBatchSizeRequest\x12\x32\n\rgpu_memory_gb\x18\x01 \x01(\x01\x42\x16\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.AH\x00\x88\x01\x01\x12>\n\x19model_parameters_millions\x18\x02 \x01(\x01\x42\x16\x99\xc2\x1c\x8d\xed\xb5\xa0\xf7\xc6\xb0>\xa9\xc2\x1c\x00\x00\x00\x00\x84\xd7\x97\x41H\x01\x88\x01\x01\x12:\n\x10input_megapixels\x18\x03 \x01(\x01\x42\x1b\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xc2\xc2\x1c\x01\x30H\x02\x88\x01\x01\x12?\n\x0fmemory_headroom\x18\x04 \x01(\x01\x42!\x90\xc2\x1c\x01\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x03\x30.9H\x03\x88\x01\x01\x12\x39\n\tprecision\x18\x05 \x01(\x0e\x32\x17.trainplan.v1.PrecisionB\x08\xca\xc2\x1c\x04\x66p32H\x04\x88\x01\x01\x12\x39\n\x14precision_multiplier\x18\x06 \x01(\x01\x42\x16\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00P@H\x05\x88\x01\x01\x12\x1f\n\x07\x65xplain\x18\x07 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x06\x88\x01\x01\x42\x10\n\x0e_gpu_memory_gbB\x1c\n\x1a_model_parameters_millionsB\x13\n\x11_input_megapixelsB\x12\n\x10_memory_headroomB\x0c\n\n_precisionB\x17\n\x15_precision_multiplierB\n\n\x08_explain\"\xa7\x01\n\x1e\x45stimateQuickBatchSizeResponse\x12\x12\n\nbatch_size\x18\x01 \x01(\x03\x12\x16\n\x0eraw_batch_size\x18\x02 \x01(\x01\x12&\n\x08warnings\x18\x03 \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x04 \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowBC\n\x10\x63om.trainplan.v1B\x13QuickBatchSizeProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,22 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.quick_batch_si
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\023QuickBatchSizeProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['gpu_memory_gb']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['gpu_memory_gb']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['model_parameters_millions']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['model_parameters_millions']._serialized_options = b'\231\302\034\215\355\265\240\367\306\260>\251\302\034\000\000\000\000\204\327\227A'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['input_megapixels']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['input_megapixels']._serialized_options = b'\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A\302\302\034\0010'
   _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['memory_headroom']._loaded_options = None
-  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['memory_headroom']._serialized_options = b'\220\302\034\001'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['memory_headroom']._serialized_options = b'\220\302\034\001\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0030.9'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['precision']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['precision']._serialized_options = b'\312\302\034\004fp32'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['precision_multiplier']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['precision_multiplier']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000P@'
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
   _globals['_ESTIMATEQUICKBATCHSIZEREQUEST']._serialized_start=133
-  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST']._serialized_end=545
-  _globals['_ESTIMATEQUICKBATCHSIZERESPONSE']._serialized_start=548
-  _globals['_ESTIMATEQUICKBATCHSIZERESPONSE']._serialized_end=715
+  _globals['_ESTIMATEQUICKBATCHSIZEREQUEST']._serialized_end=696
+  _globals['_ESTIMATEQUICKBATCHSIZERESPONSE']._serialized_start=699
+  _globals['_ESTIMATEQUICKBATCHSIZERESPONSE']._serialized_end=866
 # @@protoc_insertion_point(module_scope)

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16trainplan/v1/run.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/options.proto\"\xf6\x04\n\x03Run\x12\x1d\n\x10\x64\x61taset_examples\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x1b\n\x0e\x64\x61taset_tokens\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x16\n\tmax_steps\x18\x04 \x01(\x03H\x03\x88\x01\x01\x12\x1f\n\x0cwarmup_ratio\x18\x05 \x01(\x01\x42\x04\x90\xc2\x1c\x01H\x04\x88\x01\x01\x12\x19\n\x0cwarmup_steps\x18\x06 \x01(\x03H\x05\x88\x01\x01\x12\x16\n\tdrop_last\x18\x07 \x01(\x08H\x06\x88\x01\x01\x12!\n\x14mean_sequence_length\x18\x08 \x01(\x01H\x07\x88\x01\x01\x12\x14\n\x07packing\x18\t \x01(\x08H\x08\x88\x01\x01\x12&\n\x13validation_fraction\x18\n \x01(\x01\x42\x04\x90\xc2\x1c\x01H\t\x88\x01\x01\x12+\n\x07trainer\x18\x0b \x01(\x0e\x32\x15.trainplan.v1.TrainerH\n\x88\x01\x01\x12\x1c\n\x0ftrainer_version\x18\x0c \x01(\tH\x0b\x88\x01\x01\x12 \n\x13max_steps_per_epoch\x18\r \x01(\x03H\x0c\x88\x01\x01\x42\x13\n\x11_dataset_examplesB\x11\n\x0f_dataset_tokensB\t\n\x07_epochsB\x0c\n\n_max_stepsB\x0f\n\r_warmup_ratioB\x0f\n\r_warmup_stepsB\x0c\n\n_drop_lastB\x17\n\x15_mean_sequence_lengthB\n\n\x08_packingB\x16\n\x14_validation_fractionB\n\n\x08_trainerB\x12\n\x10_trainer_versionB\x16\n\x14_max_steps_per_epoch\"\xbb\x03\n\x08Schedule\x12\x1c\n\x0fsteps_per_epoch\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x0btotal_steps\x18\x02 \x01(\x03\x12\x16\n\x0e\x65xecuted_steps\x18\x03 \x01(\x03\x12\x14\n\x0cwarmup_steps\x18\x04 \x01(\x03\x12\x15\n\rexamples_seen\x18\x05 \x01(\x03\x12\x1c\n\x0ftokens_per_step\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\x19\n\x0ctotal_tokens\x18\x07 \x01(\x03H\x02\x88\x01\x01\x12\x1f\n\x12naive_total_tokens\x18\x08 \x01(\x03H\x03\x88\x01\x01\x12\r\n\x05\x65xact\x18\t \x01(\x08\x12$\n\x06regime\x18\n \x01(\x0e\x32\x14.trainplan.v1.Regime\x12&\n\x07trainer\x18\x0b \x01(\x0e\x32\x15.trainplan.v1.Trainer\x12\x1c\n\x0ftrainer_version\x18\x0c \x01(\tH\x04\x88\x01\x01\x42\x12\n\x10_steps_per_epochB\x12\n\x10_tokens_per_stepB\x0f\n\r_total_tokensB\x15\n\x13_naive_total_tokensB\x12\n\x10_trainer_version*\xab\x01\n\x07Trainer\x12\x17\n\x13TRAINER_UNSPECIFIED\x10\x00\x12\x14\n\x10TRAINER_TEXTBOOK\x10\x01\x12\x18\n\x14TRAINER_TRANSFORMERS\x10\x02\x12\x15\n\x11TRAINER_LIGHTNING\x10\x03\x12\x15\n\x11TRAINER_TORCHTUNE\x10\x04\x12\x13\n\x0fTRAINER_AXOLOTL\x10\x05\x12\x14\n\x10TRAINER_MEGATRON\x10\x06*e\n\x06Regime\x12\x16\n\x12REGIME_UNSPECIFIED\x10\x00\x12\x15\n\x11REGIME_STOCHASTIC\x10\x01\x12\x15\n\x11REGIME_MINI_BATCH\x10\x02\x12\x15\n\x11REGIME_FULL_BATCH\x10\x03\x42\x38\n\x10\x63om.trainplan.v1B\x08RunProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16trainplan/v1/run.proto\x12\x0ctrainplan.v1\x1a\x1atrainplan/v1/options.proto\"\xef\x06\n\x03Run\x12\x35\n\x10\x64\x61taset_examples\x18\x01 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x00\x88\x01\x01\x12\x33\n\x0e\x64\x61taset_tokens\x18\x02 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x01\x88\x01\x01\x12\x30\n\x06\x65pochs\x18\x03 \x01(\x01\x42\x1b\xa1\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x80\x84.A\xca\xc2\x1c\x01\x31H\x02\x88\x01\x01\x12.\n\tmax_steps\x18\x04 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x03\x88\x01\x01\x12:\n\x0cwarmup_ratio\x18\x05 \x01(\x01\x42\x1f\x90\xc2\x1c\x01\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xca\xc2\x1c\x01\x30H\x04\x88\x01\x01\x12\x31\n\x0cwarmup_steps\x18\x06 \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x05\x88\x01\x01\x12!\n\tdrop_last\x18\x07 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x06\x88\x01\x01\x12\x39\n\x14mean_sequence_length\x18\x08 \x01(\x01\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00pAH\x07\x88\x01\x01\x12\x1f\n\x07packing\x18\t \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x08\x88\x01\x01\x12\x41\n\x13validation_fraction\x18\n \x01(\x01\x42\x1f\x90\xc2\x1c\x01\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\x00\x00\xa9\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xc2\xc2\x1c\x01\x30H\t\x88\x01\x01\x12+\n\x07trainer\x18\x0b \x01(\x0e\x32\x15.trainplan.v1.TrainerH\n\x88\x01\x01\x12\x1c\n\x0ftrainer_version\x18\x0c \x01(\tH\x0b\x88\x01\x01\x12\x38\n\x13max_steps_per_epoch\x18\r \x01(\x03\x42\x16\x99\xc2\x1c\x00\x00\x00\x00\x00\x00\xf0?\xa9\xc2\x1c\xff\xff\xff\xff\xff\xff?CH\x0c\x88\x01\x01\x42\x13\n\x11_dataset_examplesB\x11\n\x0f_dataset_tokensB\t\n\x07_epochsB\x0c\n\n_max_stepsB\x0f\n\r_warmup_ratioB\x0f\n\r_warmup_stepsB\x0c\n\n_drop_lastB\x17\n\x15_mean_sequence_lengthB\n\n\x08_packingB\x16\n\x14_validation_fractionB\n\n\x08_trainerB\x12\n\x10_trainer_versionB\x16\n\x14_max_steps_per_epoch\"\xbb\x03\n\x08Schedule\x12\x1c\n\x0fsteps_per_epoch\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x0btotal_steps\x18\x02 \x01(\x03\x12\x16\n\x0e\x65xecuted_steps\x18\x03 \x01(\x03\x12\x14\n\x0cwarmup_steps\x18\x04 \x01(\x03\x12\x15\n\rexamples_seen\x18\x05 \x01(\x03\x12\x1c\n\x0ftokens_per_step\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\x19\n\x0ctotal_tokens\x18\x07 \x01(\x03H\x02\x88\x01\x01\x12\x1f\n\x12naive_total_tokens\x18\x08 \x01(\x03H\x03\x88\x01\x01\x12\r\n\x05\x65xact\x18\t \x01(\x08\x12$\n\x06regime\x18\n \x01(\x0e\x32\x14.trainplan.v1.Regime\x12&\n\x07trainer\x18\x0b \x01(\x0e\x32\x15.trainplan.v1.Trainer\x12\x1c\n\x0ftrainer_version\x18\x0c \x01(\tH\x04\x88\x01\x01\x42\x12\n\x10_steps_per_epochB\x12\n\x10_tokens_per_stepB\x0f\n\r_total_tokensB\x15\n\x13_naive_total_tokensB\x12\n\x10_trainer_version*\xab\x01\n\x07Trainer\x12\x17\n\x13TRAINER_UNSPECIFIED\x10\x00\x12\x14\n\x10TRAINER_TEXTBOOK\x10\x01\x12\x18\n\x14TRAINER_TRANSFORMERS\x10\x02\x12\x15\n\x11TRAINER_LIGHTNING\x10\x03\x12\x15\n\x11TRAINER_TORCHTUNE\x10\x04\x12\x13\n\x0fTRAINER_AXOLOTL\x10\x05\x12\x14\n\x10TRAINER_MEGATRON\x10\x06*e\n\x06Regime\x12\x16\n\x12REGIME_UNSPECIFIED\x10\x00\x12\x15\n\x11REGIME_STOCHASTIC\x10\x01\x12\x15\n\x11REGIME_MINI_BATCH\x10\x02\x12\x15\n\x11REGIME_FULL_BATCH\x10\x03\x42\x38\n\x10\x63om.trainplan.v1B\x08RunProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,16 +33,34 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.run_pb2', _glo
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\010RunProtoP\001Z\030trainplan/v1;trainplanv1'
+  _globals['_RUN'].fields_by_name['dataset_examples']._loaded_options = None
+  _globals['_RUN'].fields_by_name['dataset_examples']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\377\377\377\377\377\377?C'
+  _globals['_RUN'].fields_by_name['dataset_tokens']._loaded_options = None
+  _globals['_RUN'].fields_by_name['dataset_tokens']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\377\377\377\377\377\377?C'
+  _globals['_RUN'].fields_by_name['epochs']._loaded_options = None
+  _globals['_RUN'].fields_by_name['epochs']._serialized_options = b'\241\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\200\204.A\312\302\034\0011'
+  _globals['_RUN'].fields_by_name['max_steps']._loaded_options = None
+  _globals['_RUN'].fields_by_name['max_steps']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\377\377\377\377\377\377?C'
   _globals['_RUN'].fields_by_name['warmup_ratio']._loaded_options = None
-  _globals['_RUN'].fields_by_name['warmup_ratio']._serialized_options = b'\220\302\034\001'
+  _globals['_RUN'].fields_by_name['warmup_ratio']._serialized_options = b'\220\302\034\001\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\312\302\034\0010'
+  _globals['_RUN'].fields_by_name['warmup_steps']._loaded_options = None
+  _globals['_RUN'].fields_by_name['warmup_steps']._serialized_options = b'\231\302\034\000\000\000\000\000\000\000\000\251\302\034\377\377\377\377\377\377?C'
+  _globals['_RUN'].fields_by_name['drop_last']._loaded_options = None
+  _globals['_RUN'].fields_by_name['drop_last']._serialized_options = b'\302\302\034\005false'
+  _globals['_RUN'].fields_by_name['mean_sequence_length']._loaded_options = None
+  _globals['_RUN'].fields_by_name['mean_sequence_length']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\000\000\000\000\000\000pA'
+  _globals['_RUN'].fields_by_name['packing']._loaded_options = None
+  _globals['_RUN'].fields_by_name['packing']._serialized_options = b'\302\302\034\005false'
   _globals['_RUN'].fields_by_name['validation_fraction']._loaded_options = None
-  _globals['_RUN'].fields_by_name['validation_fraction']._serialized_options = b'\220\302\034\001'
-  _globals['_TRAINER']._serialized_start=1148
-  _globals['_TRAINER']._serialized_end=1319
-  _globals['_REGIME']._serialized_start=1321
-  _globals['_REGIME']._serialized_end=1422
+  _globals['_RUN'].fields_by_name['validation_fraction']._serialized_options = b'\220\302\034\001\231\302\034\000\000\000\000\000\000\000\000\251\302\034\000\000\000\000\000\000\360?\302\302\034\0010'
+  _globals['_RUN'].fields_by_name['max_steps_per_epoch']._loaded_options = None
+  _globals['_RUN'].fields_by_name['max_steps_per_epoch']._serialized_options = b'\231\302\034\000\000\000\000\000\000\360?\251\302\034\377\377\377\377\377\377?C'
+  _globals['_TRAINER']._serialized_start=1397
+  _globals['_TRAINER']._serialized_end=1568
+  _globals['_REGIME']._serialized_start=1570
+  _globals['_REGIME']._serialized_end=1671
   _globals['_RUN']._serialized_start=69
-  _globals['_RUN']._serialized_end=699
-  _globals['_SCHEDULE']._serialized_start=702
-  _globals['_SCHEDULE']._serialized_end=1145
+  _globals['_RUN']._serialized_end=948
+  _globals['_SCHEDULE']._serialized_start=951
+  _globals['_SCHEDULE']._serialized_end=1394
 # @@protoc_insertion_point(module_scope)

@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from trainplan.v1 import common_pb2 as trainplan_dot_v1_dot_common__pb2
 from trainplan.v1 import job_pb2 as trainplan_dot_v1_dot_job__pb2
 from trainplan.v1 import layout_pb2 as trainplan_dot_v1_dot_layout__pb2
+from trainplan.v1 import options_pb2 as trainplan_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrainplan/v1/throughput.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\"\xb4\x01\n\x19\x45stimateThroughputRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12$\n\x06layout\x18\x02 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12/\n\x0cobservations\x18\x03 \x03(\x0b\x32\x19.trainplan.v1.Observation\x12\x14\n\x07\x65xplain\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\n\n\x08_explain\"y\n\x0bObservation\x12$\n\x06layout\x18\x01 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12&\n\x19tokens_per_second_per_gpu\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x1c\n\x1a_tokens_per_second_per_gpu\"\xef\x03\n\x1a\x45stimateThroughputResponse\x12!\n\x19tokens_per_second_per_gpu\x18\x01 \x01(\x01\x12%\n\x1dtokens_per_second_per_gpu_low\x18\x02 \x01(\x01\x12&\n\x1etokens_per_second_per_gpu_high\x18\x03 \x01(\x01\x12\x1b\n\x13\x65xamples_per_second\x18\x04 \x01(\x01\x12\x14\n\x0cstep_seconds\x18\x05 \x01(\x01\x12\x17\n\x0f\x63ompute_seconds\x18\x06 \x01(\x01\x12\x1d\n\x15\x63ommunication_seconds\x18\x07 \x01(\x01\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\x01\x12\x1f\n\x17model_flops_utilization\x18\t \x01(\x01\x12\x1a\n\x12scaling_efficiency\x18\n \x01(\x01\x12\x16\n\x0e\x66lops_per_step\x18\x0b \x01(\x01\x12\x19\n\x11\x65stimator_version\x18\x0c \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\r \x03(\t\x12&\n\x08warnings\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x0f \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB?\n\x10\x63om.trainplan.v1B\x0fThroughputProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dtrainplan/v1/throughput.proto\x12\x0ctrainplan.v1\x1a\x19trainplan/v1/common.proto\x1a\x16trainplan/v1/job.proto\x1a\x19trainplan/v1/layout.proto\x1a\x1atrainplan/v1/options.proto\"\xcd\x01\n\x19\x45stimateThroughputRequest\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.trainplan.v1.Job\x12,\n\x06layout\x18\x02 \x01(\x0b\x32\x14.trainplan.v1.LayoutB\x06\xc2\xc2\x1c\x02{}\x12\x35\n\x0cobservations\x18\x03 \x03(\x0b\x32\x19.trainplan.v1.ObservationB\x04\xb0\xc2\x1c@\x12\x1f\n\x07\x65xplain\x18\x04 \x01(\x08\x42\t\xc2\xc2\x1c\x05\x66\x61lseH\x00\x88\x01\x01\x42\n\n\x08_explain\"\x91\x01\n\x0bObservation\x12$\n\x06layout\x18\x01 \x01(\x0b\x32\x14.trainplan.v1.Layout\x12>\n\x19tokens_per_second_per_gpu\x18\x02 \x01(\x01\x42\x16\x99\xc2\x1c\x8d\xed\xb5\xa0\xf7\xc6\xb0>\xa9\xc2\x1c\x00\x00\x00\xa2\x94\x1amBH\x00\x88\x01\x01\x42\x1c\n\x1a_tokens_per_second_per_gpu\"\xef\x03\n\x1a\x45stimateThroughputResponse\x12!\n\x19tokens_per_second_per_gpu\x18\x01 \x01(\x01\x12%\n\x1dtokens_per_second_per_gpu_low\x18\x02 \x01(\x01\x12&\n\x1etokens_per_second_per_gpu_high\x18\x03 \x01(\x01\x12\x1b\n\x13\x65xamples_per_second\x18\x04 \x01(\x01\x12\x14\n\x0cstep_seconds\x18\x05 \x01(\x01\x12\x17\n\x0f\x63ompute_seconds\x18\x06 \x01(\x01\x12\x1d\n\x15\x63ommunication_seconds\x18\x07 \x01(\x01\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\x01\x12\x1f\n\x17model_flops_utilization\x18\t \x01(\x01\x12\x1a\n\x12scaling_efficiency\x18\n \x01(\x01\x12\x16\n\x0e\x66lops_per_step\x18\x0b \x01(\x01\x12\x19\n\x11\x65stimator_version\x18\x0c \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\r \x03(\t\x12&\n\x08warnings\x18\x0e \x03(\x0b\x32\x14.trainplan.v1.Notice\x12\x31\n\x0b\x65xplanation\x18\x0f \x03(\x0b\x32\x1c.trainplan.v1.ExplanationRowB?\n\x10\x63om.trainplan.v1B\x0fThroughputProtoP\x01Z\x18trainplan/v1;trainplanv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +36,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trainplan.v1.throughput_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\020com.trainplan.v1B\017ThroughputProtoP\001Z\030trainplan/v1;trainplanv1'
-  _globals['_ESTIMATETHROUGHPUTREQUEST']._serialized_start=126
-  _globals['_ESTIMATETHROUGHPUTREQUEST']._serialized_end=306
-  _globals['_OBSERVATION']._serialized_start=308
-  _globals['_OBSERVATION']._serialized_end=429
-  _globals['_ESTIMATETHROUGHPUTRESPONSE']._serialized_start=432
-  _globals['_ESTIMATETHROUGHPUTRESPONSE']._serialized_end=927
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['layout']._loaded_options = None
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['layout']._serialized_options = b'\302\302\034\002{}'
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['observations']._loaded_options = None
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['observations']._serialized_options = b'\260\302\034@'
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['explain']._loaded_options = None
+  _globals['_ESTIMATETHROUGHPUTREQUEST'].fields_by_name['explain']._serialized_options = b'\302\302\034\005false'
+  _globals['_OBSERVATION'].fields_by_name['tokens_per_second_per_gpu']._loaded_options = None
+  _globals['_OBSERVATION'].fields_by_name['tokens_per_second_per_gpu']._serialized_options = b'\231\302\034\215\355\265\240\367\306\260>\251\302\034\000\000\000\242\224\032mB'
+  _globals['_ESTIMATETHROUGHPUTREQUEST']._serialized_start=154
+  _globals['_ESTIMATETHROUGHPUTREQUEST']._serialized_end=359
+  _globals['_OBSERVATION']._serialized_start=362
+  _globals['_OBSERVATION']._serialized_end=507
+  _globals['_ESTIMATETHROUGHPUTRESPONSE']._serialized_start=510
+  _globals['_ESTIMATETHROUGHPUTRESPONSE']._serialized_end=1005
 # @@protoc_insertion_point(module_scope)

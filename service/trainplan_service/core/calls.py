@@ -40,13 +40,13 @@ CALLS: dict[str, tuple[type, Callable[[Any, Catalog], Any]]] = {
     "EstimateThroughput": (estimates.EstimateThroughputRequest, estimate_throughput),
     "PlanRun": (plan.PlanRunRequest, plan_run),
     "CheckConfig": (check.CheckConfigRequest, check_config),
-    "ListGpus": (catalog.ListRequest, lambda _, rows: catalog.ListGpusResponse(rows.gpus, assumptions=[CARDS])),
-    "ListModels": (catalog.ListRequest, lambda _, rows: catalog.ListModelsResponse(_counted_models(rows))),
+    "ListGpus": (catalog.ListGpusRequest, lambda _, rows: catalog.ListGpusResponse(rows.gpus, assumptions=[CARDS])),
+    "ListModels": (catalog.ListModelsRequest, lambda _, rows: catalog.ListModelsResponse(_counted_models(rows))),
     "ListInstances": (
-        catalog.ListRequest,
+        catalog.ListInstancesRequest,
         lambda _, rows: catalog.ListInstancesResponse(rows.instances, assumptions=[PRICES]),
     ),
-    "ListPresets": (catalog.ListRequest, lambda _, rows: catalog.ListPresetsResponse(rows.presets)),
+    "ListPresets": (catalog.ListPresetsRequest, lambda _, rows: catalog.ListPresetsResponse(rows.presets)),
 }
 
 

@@ -32,7 +32,7 @@ def load_catalog(paths: Iterable[str]) -> Catalog:
 
 def _apply(catalog: Catalog, data: Any) -> Catalog:
     """A file extends the catalogues. With `replace: true`, the sections that it has stand alone."""
-    known = [*SECTIONS, "replace", *vars(rows.Listing())]  # so that a List call's answer is a valid file
+    known = [*SECTIONS, "replace", *vars(rows.ListGpusResponse())]  # so that a List call's answer is a valid file
     if not isinstance(data, dict) or not data.keys() & SECTIONS:
         raise refusal("MALFORMED", "the file", f"must be an object with some of {', '.join(SECTIONS)}")
     if unknown := [key for key in data if key not in known]:

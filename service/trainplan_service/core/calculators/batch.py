@@ -13,7 +13,6 @@ from trainplan_service.core.hardware import data_parallel_size
 from trainplan_service.core.launch_files import write_configs
 from trainplan_service.core.schema.calculators import (
     BatchAlternative,
-    BatchSetup,
     ComputeBatchRequest,
     ComputeBatchResponse,
     SolveAccumulationRequest,
@@ -43,7 +42,7 @@ def compute_batch(request: ComputeBatchRequest, catalog: Catalog) -> ComputeBatc
     batch = Batch(micro, request.gradient_accumulation_steps or 1, data_parallel_size(request, ""))
     dataset, schedule, configs, warnings = _describe(request, batch)
     answer = ComputeBatchResponse(
-        batch.size, batch.accumulation * batch.ranks, batch.ranks, schedule, [], configs, warnings=warnings
+        batch.size, batch.accumulation * batch.ranks, batch.ranks, schedule, [], configs=configs, warnings=warnings
     )
     if dataset and schedule and dataset.rows:
         for trainer, version in CROSS_CHECKS:
@@ -102,7 +101,9 @@ def _alternatives(batch: Batch, target: int, whole: bool) -> list[BatchAlternati
     return found
 
 
-def _describe(setup: BatchSetup, batch: Batch) -> tuple[Dataset | None, Schedule | None, list[Config], list[Notice]]:
+def _describe(
+    setup: ComputeBatchRequest | SolveAccumulationRequest, batch: Batch
+) -> tuple[Dataset | None, Schedule | None, list[Config], list[Notice]]:
     run = setup.run if setup.run.trainer else replace(setup.run, trainer="textbook")
     dataset = read_run(run, setup.sequence_length)
     schedule = dataset.schedule(batch) if dataset else None

@@ -103,7 +103,7 @@ def _merge(kind: str, old: Iterable[Row], new: Iterable[Row]) -> list[Row]:
     rows: dict[str, Row] = {}
     for index, row in enumerate(new):
         name = required(row.name or None, f"{kind}[{index}].name")
-        check_limits({key: value for key, value in vars(row).items() if key != "parameter_count"}, f"{kind}[{index}].")
+        check_limits(row, f"{kind}[{index}].")
         if rows.setdefault(name.lower(), row) is not row:
             raise RefusalError(
                 "CONFLICTING_FIELDS", f"{kind}[{index}].name", f"is {quoted(name)}, as in an earlier row"

@@ -8,8 +8,9 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.configs.reading.reading import ALL_LINEAR, Reading, Setting
 from trainplan_service.core.configs.writing.draft import ZERO_STAGES
 from trainplan_service.core.errors import RefusalError, quoted
-from trainplan_service.core.limits import DEFAULT_MOST_CHARACTERS, check_limits
+from trainplan_service.core.limits import check_path
 from trainplan_service.core.models.config import Architecture
+from trainplan_service.core.schema.check import CheckConfigRequest
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.workload import module_names, resolve_job
 
@@ -34,7 +35,7 @@ def resolve(reading: Reading, catalog: Catalog) -> dict[str, dict[str, Any]]:
             _drop(reading, *paths)
     for path, setting in settings.items():
         if path not in reading.request:
-            check_limits({path.split(".")[1]: setting.value}, path.split(".")[0] + ".")
+            check_path(CheckConfigRequest, path, setting.value)
     architecture = _resolve_model(reading, catalog)
     _resolve_precision(reading, architecture)
     _resolve_adapters(reading, architecture)
@@ -69,7 +70,7 @@ def _listed_name(reading: Reading, named: Setting, catalog: Catalog) -> str:
     name = named.value.replace("\\", "/").rstrip("/")
     if not name.isprintable():
         raise RefusalError("INVALID_VALUE", named.key, f"is {quoted(name)}, which is no model's name or path")
-    cached = re.search(r"models--[^/]+--([^/]+)", name[:DEFAULT_MOST_CHARACTERS])  # a folder of the Hub's cache
+    cached = re.search(r"models--[^/]+--([^/]+)", name)  # a folder of the Hub's cache
     stems = [cached[1] if cached else name]
     while NAME_SUFFIX.search(stems[-1]) and len(stems) < 8:
         stems.append(NAME_SUFFIX.sub("", stems[-1]))

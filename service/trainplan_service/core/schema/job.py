@@ -1,68 +1,222 @@
-"""What is trained, and how it sits on hardware."""
+# Generated from proto/ by `make proto`. Do not edit.
+"""The messages and enums of job.proto, layout.proto."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+from trainplan_service.core.limits import Items, Limit, Nested, Range, Text
+from trainplan_service.core.message import Message
 from trainplan_service.core.schema.catalog import Gpu
 
-Task = Literal["causal_lm", "sequence_classification", "seq2seq_lm", "image_classification"]
-Stage = Literal["sft", "dpo"]
-Method = Literal["full", "lora", "qlora"]
-Quantization = Literal["nf4_double", "nf4", "int8"]
-Precision = Literal["bf16_mixed", "bf16", "fp16_mixed", "fp32"]
+
+# What a model's head predicts.
+Task = Literal[
+    "causal_lm",
+    "sequence_classification",
+    "seq2seq_lm",
+    "image_classification",
+]
+
+# A training objective.
+Stage = Literal[
+    "sft",
+    "dpo",
+]
+
+# Which weights are trained.
+Method = Literal[
+    "full",
+    "lora",
+    "qlora",
+]
+
+# A bitsandbytes format for frozen weights.
+Quantization = Literal[
+    "nf4_double",
+    "nf4",
+    "int8",
+]
+
+# Number formats of weights and arithmetic.
+Precision = Literal[
+    "bf16_mixed",
+    "bf16",
+    "fp16_mixed",
+    "fp32",
+]
+
+# An optimizer and its implementation.
 Optimizer = Literal[
-    "adamw_fused", "adamw_foreach", "adamw_8bit", "adamw_4bit", "paged_adamw_8bit",
-    "paged_adamw_32bit", "adafactor", "sgd_momentum", "sgd",
-]  # fmt: skip
-Attention = Literal["sdpa", "eager", "flash_attention"]
-Kernels = Literal["stock", "fused", "compiled"]
-Loss = Literal["standard", "in_place", "chunked", "fused_linear"]
-CheckpointPolicy = Literal["full", "selective", "offload"]
-Sharding = Literal["ddp", "zero1", "zero2", "zero3", "fsdp", "hybrid"]
-Offload = Literal["none", "optimizer", "all"]
+    "adamw_fused",
+    "adamw_foreach",
+    "adamw_8bit",
+    "adamw_4bit",
+    "paged_adamw_8bit",
+    "paged_adamw_32bit",
+    "adafactor",
+    "sgd_momentum",
+    "sgd",
+]
+
+# An attention kernel.
+Attention = Literal[
+    "sdpa",
+    "eager",
+    "flash_attention",
+]
+
+# The kernels of a layer's element-wise work.
+Kernels = Literal[
+    "stock",
+    "fused",
+    "compiled",
+]
+
+# A way to compute cross-entropy over the vocabulary.
+Loss = Literal[
+    "standard",
+    "in_place",
+    "chunked",
+    "fused_linear",
+]
+
+# What gradient checkpointing keeps.
+CheckpointPolicy = Literal[
+    "full",
+    "selective",
+    "offload",
+]
+
+# What the data-parallel GPUs split among them.
+Sharding = Literal[
+    "ddp",
+    "zero1",
+    "zero2",
+    "zero3",
+    "fsdp",
+    "hybrid",
+]
+
+# What moves to host memory.
+Offload = Literal[
+    "none",
+    "optimizer",
+    "all",
+]
 
 
-@dataclass
-class Job:
-    """`workload.resolve_job` fills the defaults that depend on the model or the method."""
+@dataclass(repr=False, eq=False)
+class Job(Message):
+    """What is trained, and how. Give one of model, hf_config and parameter_count. The planner never changes a job."""
 
+    # A name from ListModels: a Hub id under any owner, or its last part, in any case. Default: none.
     model: str | None = None
+    # The model's Hugging Face config.json. It is never echoed. Default: none.
     hf_config: dict[str, Any] | None = None
+    # Parameters of a model known only by size; a typical Llama-like shape is assumed. Default: none.
     parameter_count: int | None = None
+    # The head that is trained. Default: from the model.
     task: Task | None = None
+    # The training objective.
     stage: Stage = "sft"
+    # Tokens in the longest padded example. Required for text models.
     sequence_length: int | None = None
+    # Pixels along a side of a square image. Default: the model's, or 224.
     image_size: int | None = None
+    # Which weights are trained.
     method: Method = "full"
+    # How QLoRA stores the frozen base.
     quantization: Quantization | None = None
+    # QLoRA also quantises fused experts, which transformers 5 leaves in 16 bits.
     quantize_experts: bool | None = None
+    # Rank of each adapter.
     lora_rank: int | None = None
+    # Module names to adapt, as PEFT takes them.
     lora_targets: Sequence[str] = ()
+    # Dropout on each adapter's input.
     lora_dropout: float | None = None
+    # Number formats of weights and arithmetic. Default: bf16_mixed; bf16 for LoRA and QLoRA.
     precision: Precision | None = None
+    # With bf16 weights, run under autocast, as `bf16=True` does. False for torchtune and `pure_bf16`.
     autocast: bool | None = None
+    # The optimizer.
     optimizer: Optimizer = "adamw_fused"
+    # The attention kernel. Default: sdpa, or eager for a family without it.
     attention: Attention | None = None
+    # The kernels of norms, rotary embeddings and MLPs.
     kernels: Kernels = "stock"
+    # How a language model's loss is computed.
     loss: Loss = "standard"
 
+    DEFAULT_QUANTIZATION: ClassVar[Quantization] = "nf4_double"
+    DEFAULT_QUANTIZE_EXPERTS: ClassVar[bool] = False
+    DEFAULT_LORA_RANK: ClassVar[int] = 16
+    DEFAULT_LORA_TARGETS: ClassVar[tuple[str, ...]] = ("all-linear",)
+    DEFAULT_LORA_DROPOUT: ClassVar[float] = 0.0
+    DEFAULT_AUTOCAST: ClassVar[bool] = True
 
-@dataclass
-class Layout:
+    LIMITS: ClassVar[dict[str, Limit]] = {
+        "model": Text(max_characters=1_024),
+        "parameter_count": Range(1_000_000, 10_000_000_000_000),
+        "sequence_length": Range(1, 16_777_216),
+        "image_size": Range(1, 16_384),
+        "lora_rank": Range(1, 4_096),
+        "lora_targets": Items(max_items=1_024, each=Text(max_characters=1_024)),
+        "lora_dropout": Range(0, 1),
+    }
+
+
+@dataclass(repr=False, eq=False)
+class Layout(Message):
+    """How a job sits on hardware. It is what the planner chooses."""
+
+    # A name from ListGpus, or as nvidia-smi prints it. Give this or custom_gpu. Default: none.
     gpu: str | None = None
+    # A GPU that the catalogue lacks. Default: none.
     custom_gpu: Gpu | None = None
+    # GPUs in all.
     gpu_count: int = 1
+    # GPUs used in each node. Default: gpu_count, up to 8.
     gpus_per_node: int | None = None
+    # Gigabits a second between nodes, per node. Default: typical of that GPU's clusters.
     network_gbps: float | None = None
+    # Share of each GPU's memory that the job may use.
     usable_memory_fraction: float = 1.0
+    # Examples in one GPU's micro batch.
     per_device_batch_size: int = 1
+    # Micro batches that each GPU runs before an optimizer step.
     gradient_accumulation_steps: int = 1
+    # Examples in one GPU's evaluation batch. Default: no evaluation.
     per_device_eval_batch_size: int | None = None
+    # Recompute activations in the backward pass.
     gradient_checkpointing: bool = False
+    # What checkpointing keeps, when it is on.
     checkpoint_policy: CheckpointPolicy | None = None
+    # What the data-parallel GPUs split among them.
     sharding: Sharding = "ddp"
+    # What moves to host memory.
     offload: Offload = "none"
+    # GPUs that split each matrix.
     tensor_parallel_size: int = 1
+    # Stages that split the layers, which need not divide evenly.
     pipeline_parallel_size: int = 1
+    # GPUs that split each sequence.
     context_parallel_size: int = 1
+
+    DEFAULT_CHECKPOINT_POLICY: ClassVar[CheckpointPolicy] = "full"
+
+    LIMITS: ClassVar[dict[str, Limit]] = {
+        "gpu": Text(max_characters=1_024),
+        "custom_gpu": Nested(Gpu),
+        "gpu_count": Range(1, 1_048_576),
+        "gpus_per_node": Range(1, 1_024),
+        "network_gbps": Range(0.001, 1_000_000),
+        "usable_memory_fraction": Range(0, 1, excludes_minimum=True),
+        "per_device_batch_size": Range(1, 2_147_483_647),
+        "gradient_accumulation_steps": Range(1, 2_147_483_647),
+        "per_device_eval_batch_size": Range(1, 2_147_483_647),
+        "tensor_parallel_size": Range(1, 1_024),
+        "pipeline_parallel_size": Range(1, 1_024),
+        "context_parallel_size": Range(1, 1_024),
+    }
