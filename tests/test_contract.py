@@ -40,7 +40,7 @@ REQUEST_FIELDS = [field for each in MESSAGES.values() if each.full_name in reque
         ),
         ("service/trainplan_service/gateway", r"trainplan_service\.(core|server)"),
         ("service/trainplan_service/server", r"flask|trainplan_service\.gateway"),
-        ("client/trainplan", r"flask|gunicorn|trainplan_service\.(core|gateway)"),
+        ("client/trainplan", r"flask|gunicorn|trainplan_service"),
     ],
 )
 def test_layers_import_only_inward(folder, forbidden):

@@ -71,13 +71,14 @@ def quoted(value: object) -> str:
     """A caller's value for a message: short, on one line, with control characters escaped."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    text = (
-        repr(value)
-        if isinstance(value, str)
-        else json.dumps(value)
-        if value is None or type(value) is bool
-        else str(value)
-    )
+    if isinstance(value, str):
+        text = repr(value)
+    elif value is None or isinstance(value, bool):
+        text = json.dumps(value)
+    elif isinstance(value, int) and value.bit_length() > 256:  # Python refuses to print the longest ones
+        text = "a huge number"
+    else:
+        text = str(value)
     return text if len(text) <= 80 else text[:80] + "..."
 
 
@@ -105,12 +106,13 @@ def from_rpc_error(error: Any) -> TrainplanError:
     reason, message, fields = code, TRANSPORT_MESSAGES.get(code, "The call failed."), []
     for key, value in error.trailing_metadata() or ():
         if key == STATUS_KEY:
-            status, info, bad = (
-                status_pb2.Status.FromString(value),
-                error_details_pb2.ErrorInfo(),
-                error_details_pb2.BadRequest(),
-            )
-            for detail in status.details:
-                _ = detail.Unpack(info) or detail.Unpack(bad)
-            reason, message, fields = info.reason or code, status.message, [each.field for each in bad.field_violations]
+            status = status_pb2.Status.FromString(value)
+            info = error_details_pb2.ErrorInfo()
+            bad_request = error_details_pb2.BadRequest()
+            for detail in status.details:  # Unpack does nothing to a detail of another type
+                detail.Unpack(info)
+                detail.Unpack(bad_request)
+            reason = info.reason or code
+            message = status.message
+            fields = [violation.field for violation in bad_request.field_violations]
     return CLASSES.get(code, TrainplanError)(code, reason, message, fields)

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from trainplan._credentials import check_certificates, check_private_key, token_from_environment
 from trainplan._errors import refusal
 
 
@@ -66,7 +67,7 @@ def read_settings(arguments: list[str]) -> Settings:
     found["catalog"] = found["catalog"] or [
         path for path in os.environ.get("TRAINPLAN_CATALOG", "").split(os.pathsep) if path
     ]
-    settings = Settings(**found, token=os.environ.get("TRAINPLAN_TOKEN", "").strip() or None)
+    settings = Settings(**found, token=token_from_environment())
     _check(settings)
     return settings
 
@@ -83,8 +84,9 @@ def _check(settings: Settings) -> None:
         raise refusal("CONFLICTING_FIELDS", "--backend", "goes with --only http")
     if settings.only != "http" and bool(settings.tls_cert) != bool(settings.tls_key):
         raise refusal("MISSING_FIELD", "--tls-cert", "and --tls-key go together")
-    if settings.token and not (settings.token.isascii() and settings.token.isprintable()):
-        raise refusal("INVALID_VALUE", "TRAINPLAN_TOKEN", "must be printable ASCII, as it travels in a header")
-    for name in ("tls_cert", "tls_key", "tls_ca"):
-        if (path := getattr(settings, name)) and not os.access(path, os.R_OK):
-            raise refusal("INVALID_VALUE", f"--{name.replace('_', '-')}", f"is {path}, which cannot be read")
+    if settings.tls_ca:
+        check_certificates(settings.tls_ca, "--tls-ca")
+    if settings.tls_cert:
+        check_certificates(settings.tls_cert, "--tls-cert")
+    if settings.tls_cert and settings.tls_key:
+        check_private_key(settings.tls_key, settings.tls_cert, "--tls-key")

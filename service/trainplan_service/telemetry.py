@@ -6,6 +6,7 @@ import re
 import sys
 import time
 import traceback
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -23,13 +24,18 @@ def request_id(offered: Any) -> str:
     return offered if isinstance(offered, str) and SAFE_ID.fullmatch(offered) else f"{random.getrandbits(64):016x}"
 
 
+def _log(side: str, call_id: str, **facts: object) -> None:
+    """One write for the whole line, so that the lines of several threads and processes do not mix."""
+    line = {"time": round(time.time(), 3), "side": side, "request_id": call_id, **facts}
+    with suppress(OSError):  # a full disk loses the line, and not the call
+        sys.stderr.write(json.dumps(line) + "\n")
+
+
 def log_failure(side: str, call_id: str, error: BaseException) -> TrainplanError:
     """The traceback goes to the log, and the caller gets only the request id."""
-    line = {"time": round(time.time(), 3), "side": side, "request_id": call_id}
-    sys.stderr.write(json.dumps(line | {"traceback": "".join(traceback.format_exception(error))}) + "\n")
-    return TrainplanError(
-        "INTERNAL", "INTERNAL", f"The service failed. Its log has more, under the request id {call_id}."
-    )
+    _log(side, call_id, traceback="".join(traceback.format_exception(error)))
+    message = f"The service failed. Its log has more, under the request id {call_id}."
+    return TrainplanError("INTERNAL", "INTERNAL", message)
 
 
 class Recorder:
@@ -37,24 +43,20 @@ class Recorder:
 
     def __init__(self, side: str) -> None:
         self._side = side
-        self._calls = Counter(
+        calls = Counter(
             f"trainplan_{side}_requests", "Calls, by method and status.", ["method", "status"], registry=None
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             f"trainplan_{side}_request_seconds", "Time to answer.", ["method"], buckets=BUCKETS, registry=None
         )
-        self._series = cache(lambda method, status: (self._calls.labels(method, status), self._seconds.labels(method)))
+        self._calls = cache(calls.labels)
+        self._seconds = cache(seconds.labels)
 
     def record(self, method: str, status: str, seconds: float, call_id: str, reason: str | None = None) -> None:
-        calls, times = self._series(method, status)
-        calls.inc()
-        times.observe(seconds)
-        # Every value is plain, so this needs no JSON encoder.
-        why = f', "reason": "{reason}"' if reason else ""
-        sys.stderr.write(
-            f'{{"time": {time.time():.3f}, "side": "{self._side}", "request_id": "{call_id}", "method": "{method}", '
-            f'"status": "{status}"{why}, "ms": {seconds * 1000:.2f}}}\n'
-        )
+        self._calls(method, status).inc()
+        self._seconds(method).observe(seconds)
+        why = {"reason": reason} if reason else {}
+        _log(self._side, call_id, method=method, status=status, **why, ms=round(seconds * 1000, 2))
 
 
 def all_processes() -> CollectorRegistry:

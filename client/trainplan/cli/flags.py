@@ -7,12 +7,14 @@ from typing import Any
 from google.protobuf.message import Message
 
 from trainplan._errors import quoted, refusal
+from trainplan._files import read_data, read_text
 from trainplan._json.read import find_flat, nest, read_message
 from trainplan._json.scalars import BOOLEANS
 from trainplan._json.write import to_dict
 from trainplan._options import describe_field
 from trainplan._schema import Descriptor, Field, Method, enum_values, flat_names, is_struct, leaves
-from trainplan.cli.files import follow_references, read_data, read_hf_config, read_text
+from trainplan.cli.files import read_hf_config
+from trainplan.cli.references import follow_references
 from trainplan.cli.text import WIDTH
 
 HELP_INDENT = " " * 8

@@ -6,7 +6,8 @@ from typing import Any
 from trainplan.cli.text import bullets, duration, facts, printable, shown, size, table
 
 Answer = dict[str, Any]
-BAR = 50
+BAR = 50  # characters
+PARALLELISM = {"tensor_parallel_size": "tp", "pipeline_parallel_size": "pp", "context_parallel_size": "cp"}
 HIDDEN = "estimator_version", "sources", "aliases", "hf_config", "region"
 
 
@@ -18,7 +19,8 @@ def render(method: str, answer: Answer) -> str:
         bullets("Warnings", (each["message"] for each in answer.get("warnings", []))),
         bullets("Assumptions", answer.get("assumptions", [])),
     ]
-    return printable("\n\n".join(filter(None, sections)))
+    lines = "\n\n".join(filter(None, sections)).split("\n")
+    return "\n".join(map(printable, lines))
 
 
 def _scalars(values: Answer) -> str:
@@ -51,7 +53,7 @@ def _plain(answer: Answer) -> list[str]:
         _scalars(answer.get("schedule", {})),
         _rows(answer.get("cross_checks", []), checks),
         _rows(answer.get("alternatives", []), splits),
-        *(f"--- {each['filename']}\n{each['content'].rstrip()}" for each in answer.get("configs", [])),
+        *(f"--- {printable(each['filename'])}\n{each['content'].rstrip()}" for each in answer.get("configs", [])),
     ]
 
 
@@ -66,9 +68,10 @@ def _memory(answer: Answer) -> list[str]:
         """From `begin`, on a track as long as the card. What is past its end is drawn with !."""
         first = min(round(begin * scale), BAR - 1)
         filled = range(first, max(round((begin + count) * scale), first + 1))
-        cells = (
-            ("#" if i < edge or not usable else "!") if i in filled else "." if i < edge else " " for i in range(BAR)
-        )
+        cells = list(("." * edge).ljust(BAR))
+        for index in filled:
+            if index < BAR:
+                cells[index] = "!" if usable and index >= edge else "#"
         return "".join(cells)
 
     for name, count in parts:
@@ -87,7 +90,8 @@ def _memory(answer: Answer) -> list[str]:
         "peak_phase",
         "max_per_device_batch_size",
     ]
-    names += ["host_memory_bytes"] * bool(answer["host_memory_bytes"])
+    if answer["host_memory_bytes"]:
+        names.append("host_memory_bytes")
     return [headline, table(rows, "<><"), facts(answer, names), _remedies(answer)]
 
 
@@ -109,21 +113,23 @@ def _throughput(answer: Answer) -> list[str]:
 
 
 def _layout(layout: Answer) -> str:
-    words = [shown("sharding", layout["sharding"])] * (layout["gpu_count"] > 1 or layout["offload"] != "OFFLOAD_NONE")
-    words += [
-        f"{name[0]}p{count}"
-        for name in ("tensor", "pipeline", "context")
-        if (count := layout[f"{name}_parallel_size"]) > 1
-    ]
-    words += ["checkpointed"] * layout["gradient_checkpointing"] + ["offload"] * (layout["offload"] != "OFFLOAD_NONE")
-    return " ".join([f"{layout['per_device_batch_size']}x{layout['gradient_accumulation_steps']}", *words])
+    offloads = layout["offload"] != "OFFLOAD_NONE"
+    words = [f"{layout['per_device_batch_size']}x{layout['gradient_accumulation_steps']}"]
+    if layout["gpu_count"] > 1 or offloads:
+        words.append(shown("sharding", layout["sharding"]))
+    for name, abbreviation in PARALLELISM.items():
+        if layout[name] > 1:
+            words.append(f"{abbreviation}{layout[name]}")
+    if layout["gradient_checkpointing"]:
+        words.append("checkpointed")
+    if offloads:
+        words.append("offload")
+    return " ".join(words)
 
 
 def _plan(answer: Answer) -> list[str]:
-    plan, blockers = (
-        answer.get("plan") or answer.get("nearest_miss"),
-        bullets("No plan is feasible", (each["message"] for each in answer["blockers"])),
-    )
+    plan = answer.get("plan") or answer.get("nearest_miss")
+    blockers = bullets("No plan is feasible", (each["message"] for each in answer["blockers"]))
     if not plan:
         return [blockers]
     layout, memory, schedule = plan["layout"], plan["memory"], plan["schedule"]
@@ -131,6 +137,8 @@ def _plan(answer: Answer) -> list[str]:
     dated = f" at prices of {plan['price_date']}" if "price_date" in plan else ""
     rental = f"{plan['node_count']:,} x {plan['instance']}{provider}, using {layout['gpu_count']:,} x {layout['gpu']}"
     steps = f"{schedule['executed_steps']:,} of {plan['effective_batch_size']:,} examples"
+    if schedule["warmup_steps"]:
+        steps += f", the first {schedule['warmup_steps']:,} warming up"
     unit = "tokens" if "tokens_per_step" in schedule else "images"
     summary = [
         ["rent" if answer["feasible"] else "nearest miss", rental],
@@ -140,7 +148,7 @@ def _plan(answer: Answer) -> list[str]:
         ],
         ["cost", shown("usd", plan["cost_usd"]) + dated if "cost_usd" in plan else "no price"],
         ["layout", f"{_layout(layout)} (micro batch x accumulation)"],
-        ["steps", steps + f", the first {schedule['warmup_steps']:,} warming up" * bool(schedule["warmup_steps"])],
+        ["steps", steps],
         ["memory", f"{size(memory['required_bytes'])} of {size(memory['usable_bytes'])} on each GPU"],
         ["speed", f"{shown('', plan['throughput']['tokens_per_second_per_gpu'])} {unit} a second per GPU"],
     ]
@@ -187,17 +195,18 @@ def _check(answer: Answer) -> list[str]:
         ),
         *(_throughput(answer["throughput"])[:1] if "throughput" in answer else []),
         table([["SETTING", "VALUE", "FROM"], *settings], "<<<"),
-        bullets("Harmless keys", [", ".join(answer["ignored_keys"])] * bool(answer["ignored_keys"])),
+        bullets("Harmless keys", [", ".join(answer["ignored_keys"])] if answer["ignored_keys"] else []),
     ]
 
 
 def _bulk(answer: Answer) -> list[str]:
     names = {"memory": "EstimateMemory", "throughput": "EstimateThroughput", "plan": "PlanRun", "check": "CheckConfig"}
-    return [
-        f"=== {index}: {kind}\n{value['message'] if kind == 'error' else render(names.get(kind, ''), value)}"
-        for index, result in enumerate(answer["results"])
-        for kind, value in result.items()
-    ]
+    sections = []
+    for index, result in enumerate(answer["results"]):
+        for kind, value in result.items():
+            body = printable(value["message"]) if kind == "error" else render(names.get(kind, ""), value)
+            sections.append(f"=== {index}: {kind}\n{body}")
+    return sections
 
 
 def _listing(key: str, **columns: str) -> Callable[[Answer], list[str]]:

@@ -1,24 +1,26 @@
 """Numbers, tables and paragraphs for a terminal of 100 columns."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 WIDTH = 100
+GAP = "  "  # between columns
 PERCENTAGES = "model_flops_utilization", "scaling_efficiency"
 
 
 def printable(text: str) -> str:
-    """With control characters escaped, so that a name in an answer cannot drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    """On one line, with line breaks and other control characters escaped, so that it cannot drive the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def size(count: int) -> str:
-    unit, name = next(
-        ((unit, name) for unit, name in ((2**40, "TiB"), (2**30, "GiB")) if count >= unit), (2**20, "MiB")
-    )
-    return f"{count / unit:,.1f} {name}"
+    if count >= 2**40:
+        return f"{count / 2**40:,.1f} TiB"
+    if count >= 2**30:
+        return f"{count / 2**30:,.1f} GiB"
+    return f"{count / 2**20:,.1f} MiB"
 
 
 def duration(hours: float) -> str:
@@ -50,35 +52,33 @@ def shown(name: str, value: Any) -> str:
 
 def facts(values: dict[str, Any], names: Iterable[str] | None = None) -> str:
     """The plain fields of a message, one on a line."""
-    plain = [name for name in names or values if name in values and not isinstance(values[name], dict)]
-    return table(
-        [
-            [name.removesuffix("_bytes").removesuffix("_usd").replace("_", " "), shown(name, values[name])]
-            for name in plain
-        ],
-        "<<",
-    )
+    rows = []
+    for name in names or values:
+        if name in values and not isinstance(values[name], dict):
+            label = name.removesuffix("_bytes").removesuffix("_usd").replace("_", " ")
+            rows.append([label, shown(name, values[name])])
+    return table(rows, "<<")
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """`align` has < or > for each column. The widest column wraps if the table is too wide."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max((len(row[column]) for row in rows), default=0) for column in range(len(align))]
-    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+    while sum(widths) + len(GAP) * (len(widths) - 1) > WIDTH:
         widths[widths.index(max(widths))] -= 1
     lines = []
     for row in rows:
-        cells = [
-            textwrap.wrap(cell, width) if len(cell) > width else [cell] for cell, width in zip(row, widths, strict=True)
-        ]
-        for index in range(max(map(len, cells))):
-            parts = (
-                f"{''.join(cell[index : index + 1]):{side}{width}}"
-                for cell, side, width in zip(cells, align, widths, strict=True)
-            )
-            lines.append("  ".join(parts).rstrip())
+        wrapped = [_wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+        for parts in zip_longest(*wrapped, fillvalue=""):
+            padded = (f"{part:{side}{width}}" for part, side, width in zip(parts, align, widths, strict=True))
+            lines.append(GAP.join(padded).rstrip())
     return "\n".join(lines)
 
 
+def _wrap(cell: str, width: int) -> list[str]:
+    return textwrap.wrap(cell, width) if len(cell) > width else [cell]
+
+
 def bullets(title: str, items: Iterable[str]) -> str:
-    lines = [textwrap.fill(item, WIDTH, initial_indent="  - ", subsequent_indent="    ") for item in items]
+    lines = [textwrap.fill(printable(item), WIDTH, initial_indent="  - ", subsequent_indent="    ") for item in items]
     return "\n".join([f"{title}:", *lines]) if lines else ""

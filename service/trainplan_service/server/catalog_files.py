@@ -6,8 +6,8 @@ from typing import Any
 
 from trainplan import v1
 from trainplan._errors import InvalidRequestError, quoted, refusal
+from trainplan._files import read_data
 from trainplan._json.read import read_message
-from trainplan.cli.files import read_data
 from trainplan_service.core.catalog import Catalog, builtin_catalog
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.schema import catalog as rows

@@ -1,0 +1,72 @@
+"""The options of a subcommand that are not fields of its request: files, output, and which server to ask."""
+
+import argparse
+import os
+
+from trainplan._client import DEFAULT_TIMEOUT_SECONDS
+from trainplan._schema import Method, method_comment
+from trainplan.cli.flags import describe_fields
+from trainplan.cli.output import show
+
+EXIT_STATUS = "exit status: 0 fine; 1 any verdict but fits, or no plan; 2 bad input; 3 the server gave no answer"
+
+
+class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: object = None) -> None:
+        """argparse's own hides a failure to write."""
+        show(self.format_help().rstrip("\n"))
+
+
+def parse_options(command: str, method: Method, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Returns the options, and the words that are left for the request."""
+    fields = method.request.DESCRIPTOR.fields_by_name
+    reads_file = "content" in fields
+    parser = _Parser(
+        f"trainplan {command}",
+        usage=f"%(prog)s {'FILE ' if reads_file else ''}[--FIELD VALUE ...] [options]",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    if "-h" in arguments or "--help" in arguments:  # the protos' comments take a while to load
+        parser.description = method_comment(method)[0]
+        parser.epilog = f"{describe_fields(method)}\n\n{EXIT_STATUS}"
+    parser.set_defaults(attach=[], write=None)
+    add = parser.add_argument
+    add("--request", metavar="FILE", help="read fields from JSON or YAML (- is standard input); flags win over it")
+    add("--json", action="store_true", help="print the gateway's JSON")
+    if reads_file:
+        add("--attach", metavar="FILE", action="append", help="send a DeepSpeed or accelerate file with it")
+    if "config_formats" in fields:
+        add("--write", metavar="DIR", help="save the configs there")
+        add("--force", action="store_true", help="let --write replace files")
+    add("--catalog", metavar="FILE", action="append", help="extend the catalogues, as for serve (TRAINPLAN_CATALOG)")
+    _add_server_options(parser)
+    return parser.parse_known_args(arguments)
+
+
+def _add_server_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--server",
+        metavar="HOST:PORT",
+        default=os.environ.get("TRAINPLAN_SERVER"),
+        help="ask this gRPC server, with any TRAINPLAN_TOKEN (TRAINPLAN_SERVER)",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=os.environ.get("TRAINPLAN_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS,
+        help="for --server (TRAINPLAN_TIMEOUT)",
+    )
+    parser.add_argument(
+        "--tls",
+        action="store_true",
+        default=os.environ.get("TRAINPLAN_TLS", "").strip().lower() in ("1", "true", "yes", "on"),
+        help="use TLS (TRAINPLAN_TLS)",
+    )
+    parser.add_argument(
+        "--tls-ca",
+        metavar="FILE",
+        default=os.environ.get("TRAINPLAN_TLS_CA"),
+        help="use TLS, trusting this PEM (TRAINPLAN_TLS_CA)",
+    )
