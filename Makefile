@@ -21,9 +21,8 @@ lint: .venv/dev.stamp  ## Check style with ruff and types with mypy
 proto: .venv-proto/stamp  ## Regenerate client/trainplan/v1 from proto/
 	.venv-proto/bin/python scripts/generate_protos.py
 
-AGAINST ?= $(or $(shell git describe --tags --abbrev=0 2>/dev/null),main)
-breaking:  ## Compare the protos with the last tag, or with AGAINST=REF (needs buf)
-	buf breaking proto --against '.git#ref=$(AGAINST),subdir=proto'
+breaking: .venv/dev.stamp  ## Check that nothing a release had is lost (needs the git history)
+	$(BIN)/python -m tests.release $(ARGS)
 
 golden: .venv/dev.stamp  ## Rewrite tests/golden after a deliberate change
 	UPDATE_GOLDEN=1 $(BIN)/pytest -q -k golden

@@ -10,12 +10,9 @@ from typing import Literal, get_args, get_origin
 
 import pytest
 
-import trainplan
-from tests.golden_files import assert_golden
 from trainplan import v1
-from trainplan._client import Call, Calls
 from trainplan._options import default_of
-from trainplan._schema import METHODS, enum_values, field_comment, flat_names, is_repeated, request_messages
+from trainplan._schema import enum_values, field_comment, is_repeated, request_messages
 from trainplan_service.core import schema
 
 ROOT = Path(__file__).parents[1]
@@ -74,26 +71,3 @@ def test_comments_repeat_no_limit_or_default_that_an_option_declares():
         assert not re.search(r"Range:|Up to \d", comment), field.full_name
         if default_of(field) and not field.message_type:
             assert "Default:" not in comment, field.full_name
-
-
-def test_golden_short_names():
-    """A line may be added. One that goes breaks callers' flags and query strings."""
-    lines = [
-        f"{method.route} {name} = {path}"
-        for method in METHODS.values()
-        for name, (path, _) in sorted(flat_names(method.request.DESCRIPTOR).items())
-        if "." not in name
-    ]
-    assert_golden("short_names.txt", "\n".join(lines) + "\n")
-
-
-def test_golden_public_names_of_the_client():
-    calls = [name for name, value in vars(Calls).items() if isinstance(value, Call)]
-    assert len(calls) == len(METHODS)
-    methods = [
-        f"{kind.__name__}.{name}"
-        for kind in (trainplan.Client, trainplan.AsyncClient)
-        for name in dir(kind)
-        if name[0] != "_"
-    ]
-    assert_golden("client_names.txt", "\n".join([*trainplan.__all__, *methods]) + "\n")
