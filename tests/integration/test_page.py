@@ -93,6 +93,30 @@ def test_results_follow_typing_and_the_link_restores_them(page):
     expect(other.locator("h2")).to_have_text("Effective batch 120")
 
 
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("Batch", {"preset": "none", "gpu_count": "1", "run.epochs": "1", "run.warmup_ratio": "0%"}),
+        ("Quick batch size", {"memory_headroom": "90%", "input_megapixels": "0", "precision": "fp32"}),
+        ("Memory", {"job.lora_rank": "16", "job.lora_targets": "all-linear", "layout.offload": "none"}),
+        ("Plan", {"max_gpu_count": "1,024", "objective": "cheapest", "job.precision": "automatic", "gpus": "all"}),
+        ("Check a config", {"layout.gpu_count": "from the file", "layout.sharding": "from the file"}),
+    ],
+)
+def test_an_empty_input_shows_its_default(page, title, shown):
+    page.get_by_role("tab", name=title, exact=True).click()
+    for path, default in shown.items():
+        field = page.locator(f'[name="{path}"]')
+        assert field.evaluate("field => field.placeholder ?? field.options[0].text") == default, path
+
+
+def test_a_files_sharding_can_be_overridden_with_the_default(page):
+    page.get_by_role("tab", name="Check a config").click()
+    page.get_by_text("More settings").click()
+    page.get_by_label("Sharding").select_option("ddp")
+    expect(page.locator("#share pre")).to_contain_text('"sharding":"ddp"')
+
+
 def test_by_keyboard_alone(page):
     for key in ("Tab", "Tab", "ArrowRight", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)

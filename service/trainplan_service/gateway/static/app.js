@@ -62,7 +62,8 @@ function open(name, values = remembered[name]) {
   $("panel").setAttribute("aria-labelledby", `tab-${tab}`);
   $("about").textContent = TABS[tab].about;
   $("result").replaceChildren();
-  drawForm(form, api, tab, TABS[tab], presets, values ?? new Map(TABS[tab].fields.map(([path, , first]) => [path, first])));
+  const firstValues = new Map(TABS[tab].fields.map(({ path, first }) => [path, first]));
+  drawForm(form, api, tab, TABS[tab], presets, values ?? firstValues);
   update();
 }
 
