@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from trainplan_service.core.errors import RefusalError, quoted, required, unknown_name
 from trainplan_service.core.limits import check_limits
@@ -22,7 +22,16 @@ def _gpu_key(name: str) -> str:
 
 
 def _model_key(name: str) -> str:
-    return name.strip().rstrip("/").rpartition("/")[2].lower()
+    return _without_owner(name.strip()).lower()
+
+
+def _without_owner(hub_id: str) -> str:
+    return hub_id.rstrip("/").rpartition("/")[2]
+
+
+class NamedModel(NamedTuple):
+    name: str  # the model's name, or one of its aliases
+    model: Model
 
 
 @dataclass(eq=False)
@@ -39,30 +48,33 @@ class Catalog:
         return aliases | {_gpu_key(gpu.name or ""): gpu for gpu in self.gpus}
 
     @cached_property
-    def _models(self) -> dict[str, tuple[str, Model]]:
-        aliases = {_model_key(alias): (alias, model) for model in self.models for alias in model.aliases}
-        return aliases | {_model_key(model.name): (model.name, model) for model in self.models}
+    def _models(self) -> dict[str, NamedModel]:
+        aliases = {_model_key(alias): NamedModel(alias, model) for model in self.models for alias in model.aliases}
+        return aliases | {_model_key(model.name): NamedModel(model.name, model) for model in self.models}
 
     def gpu(self, name: str, path: str) -> Gpu:
         key = _gpu_key(name)
         if key in self._gpus:
             return self._gpus[key]
         names = [gpu.name or "" for gpu in self.gpus]
-        if len(kinds := [each for each in names if _gpu_key(each.partition("-")[0]) == key]) > 1:
+        kinds = [each for each in names if _gpu_key(each.partition("-")[0]) == key]  # "a100" has two sizes
+        if len(kinds) > 1:
             raise RefusalError("UNKNOWN_NAME", path, f"is {quoted(name)}, which could be {' or '.join(kinds)}")
         raise unknown_name(path, name, names, "a known GPU")
 
     def model(self, name: str, path: str) -> Model:
         if found := self._models.get(_model_key(name)):
-            return found[1]
-        names = [each.rpartition("/")[2] for each, _ in self._models.values()]
-        refusal = unknown_name(path, name.rstrip("/").rpartition("/")[2], names, "in the catalogue")
+            return found.model
+        names = [_without_owner(each.name) for each in self._models.values()]
+        refusal = unknown_name(path, _without_owner(name), names, "in the catalogue")
         raise RefusalError(refusal.reason, path, f"{refusal.problem}; or send its config.json as job.hf_config")
 
     def hub_id(self, name: str) -> str:
         """The id to load a known model by: the caller's own, if it has an owner."""
-        listed, model = self._models[_model_key(name)]
-        return next((each for each in (name, listed) if "/" in each), model.name)
+        listed = self._models[_model_key(name)]
+        if "/" in name:
+            return name
+        return listed.name if "/" in listed.name else listed.model.name
 
     def architecture(self, name: str, path: str) -> Architecture:
         model = self.model(name, path)
@@ -104,10 +116,11 @@ def _merge(kind: str, old: Iterable[Row], new: Iterable[Row]) -> list[Row]:
     for index, row in enumerate(new):
         name = required(row.name or None, f"{kind}[{index}].name")
         check_limits(row, f"{kind}[{index}].")
-        if rows.setdefault(name.lower(), row) is not row:
+        if name.lower() in rows:
             raise RefusalError(
                 "CONFLICTING_FIELDS", f"{kind}[{index}].name", f"is {quoted(name)}, as in an earlier row"
             )
+        rows[name.lower()] = row
     return [row for row in old if (row.name or "").lower() not in rows] + list(rows.values())
 
 
