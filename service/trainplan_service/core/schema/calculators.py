@@ -72,7 +72,7 @@ class EstimateQuickBatchSizeRequest(Message):
     gpu_memory_gb: float | None = None
     # The model's parameters, in millions. Required.
     model_parameters_millions: float | None = None
-    # Megapixels in one input image. The default is for text.
+    # Megapixels in one input image; text has none.
     input_megapixels: float = 0.0
     # Share of the memory that may be used.
     memory_headroom: float = 0.9

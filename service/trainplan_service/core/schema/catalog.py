@@ -49,7 +49,7 @@ class Gpu(Message):
     achievable_matmul_tflops: float | None = None
     # Memory bandwidth in gigabytes a second. Default: none.
     memory_bandwidth_gb_s: float | None = None
-    # Gigabytes a second to the node's other GPUs, one way. The default is that of PCIe 4.
+    # Gigabytes a second to the node's other GPUs, one way. PCIe 4 is assumed.
     interconnect_gb_s_one_way: float = 31.0
     # Gigabits a second between eight-GPU nodes in a typical cluster.
     typical_network_gbps: float = 100.0
