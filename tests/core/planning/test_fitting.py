@@ -104,3 +104,9 @@ def test_fixed_may_ask_for_what_the_planner_would_not_choose(trainer, fixed):
 
 def test_a_fixed_checkpoint_policy_turns_checkpointing_on():
     assert best(fixed={"checkpoint_policy": "selective"})["layout"]["gradient_checkpointing"]
+
+
+def test_a_gpu_that_is_exactly_full_is_not_blamed_for_a_small_host():
+    fixed = OFFLOADED | {"per_device_batch_size": 1, "gradient_accumulation_steps": 8, "gradient_checkpointing": True}
+    room = room_for(memory(**fixed)["required_bytes"])
+    assert codes(ask(offer(gpus_per_node=2, host_memory_bytes=1), fixed=fixed | room)["blockers"]) == ["host_memory"]

@@ -93,7 +93,8 @@ def test_a_pipeline_stage_launches_only_its_own_collectives():
 @pytest.mark.parametrize(("per_node", "across_nodes"), [(4, 0), (2, LAYERS * 2 * 4)])
 def test_tensor_parallelism_waits_longer_for_a_collective_that_leaves_the_node(per_node, across_nodes):
     layout = {"gpu_count": 4, "gpus_per_node": per_node, "tensor_parallel_size": 4}
-    assert seconds({"network_collective_seconds": TICK}, **layout) == close(across_nodes * TICK)
+    on = {"collective_seconds": TICK, "network_collective_seconds": 5 * TICK}
+    assert seconds(on, **layout) == close((LAYERS * 2 * 4 + 5 * across_nodes) * TICK)
 
 
 TENSORS = LAYERS * 7 + NORMS + 2  # The last two are the embedding and the head.
@@ -113,3 +114,9 @@ TENSORS = LAYERS * 7 + NORMS + 2  # The last two are the embedding and the head.
 def test_deepspeeds_step_copies_each_trained_tensor_into_a_flat_buffer_and_back(sharding, job, stages, tensors):
     answer = estimate({"kernel_seconds": TICK}, job, gpu_count=4, sharding=sharding, pipeline_parallel_size=stages)
     assert answer.communication_seconds == close(2 * tensors * TICK)
+
+
+def test_the_hosts_times_for_kernels_layers_and_collectives_add_up():
+    on = {"kernel_seconds": TICK, "layer_seconds": 2 * TICK, "collective_seconds": 5 * TICK}
+    ticks = PASSES * KERNELS + 2 * PASSES * LAYERS + 5 * 3 * LAYERS
+    assert seconds(on, gpu_count=4, sharding="fsdp") == close(ticks * TICK)
