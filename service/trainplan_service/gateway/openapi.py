@@ -47,6 +47,10 @@ STATUS = {
         "details": {"type": "array", "items": {"type": "object"}},
     },
 }
+URL_TOO_LONG = {
+    "description": "The HTTP server refused the URL as too long. Send the request as the body of a POST.",
+    "content": {"text/html": {}},
+}
 
 
 @cache
@@ -70,13 +74,10 @@ def _operations(method: Method, schemas: dict[str, Schema]) -> Schema:
     summary, example_text = method_comment(method)
     example = json.loads(example_text)
     request, response = method.request.DESCRIPTOR, method.response.DESCRIPTOR
-    shared = {
-        "summary": summary,
-        "tags": [method.name],
-        "responses": {
-            "200": {"description": "The answer.", "content": {JSON: {"schema": _message(response, schemas)}}},
-            "default": {"description": "A refusal or a failure.", "content": {JSON: {"schema": _reference("Status")}}},
-        },
+    shared = {"summary": summary, "tags": [method.name]}
+    responses = {
+        "200": {"description": "The answer.", "content": {JSON: {"schema": _message(response, schemas)}}},
+        "default": {"description": "A refusal or a failure.", "content": {JSON: {"schema": _reference("Status")}}},
     }
     body = {"content": {JSON: {"schema": _message(request, schemas), "example": example}}}
     parameters = [
@@ -85,8 +86,13 @@ def _operations(method: Method, schemas: dict[str, Schema]) -> Schema:
         if not field.message_type  # those can be JSON text in a query, but belong in a body
     ]
     return {
-        "post": {"operationId": method.name, "requestBody": body} | shared,
-        "get": {"operationId": f"{method.name}ByQuery", "parameters": parameters} | shared,
+        "post": {"operationId": method.name, **shared, "requestBody": body, "responses": responses},
+        "get": {
+            "operationId": f"{method.name}ByQuery",
+            **shared,
+            "parameters": parameters,
+            "responses": responses | {"414": URL_TOO_LONG},
+        },
     }
 
 
