@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The folder with the published runs: gpu_memory.jsonl, gpu_oom.jsonl and gpu_throughput.jsonl.
-RUNS ?=
 
 .PHONY: help run test lint proto breaking bench oracles accuracy fit golden mutants fuzz
 help:  ## List these targets
@@ -39,11 +37,11 @@ mutants: .venv-mutants/stamp  ## See how many of a seeded sample of changes to t
 fuzz: .venv-fuzz/stamp  ## Fuzz the parsers, for crashes and for time that grows faster than the input
 	.venv-fuzz/bin/python -m tests.bench.fuzz $(ARGS)
 
-accuracy: .venv-bench/stamp  ## Rewrite the tables of docs/accuracy.md from RUNS=FOLDER
-	.venv-bench/bin/python -m tests.bench.accuracy $(or $(RUNS),$(error give RUNS=FOLDER))
+accuracy: .venv/run.stamp  ## Rewrite the tables of docs/accuracy.md and the README from tests/reference
+	$(BIN)/python -m tests.bench.accuracy
 
-fit: .venv-bench/stamp  ## Refit the speed model's constants from RUNS=FOLDER
-	.venv-bench/bin/python -m tests.bench.fit_throughput $(or $(RUNS),$(error give RUNS=FOLDER))/gpu_throughput.jsonl
+fit: .venv-bench/stamp  ## Refit the speed model's constants on the published runs
+	.venv-bench/bin/python -m tests.bench.fit_throughput
 
 .venv/run.stamp: pyproject.toml
 	$(PYTHON) -m venv .venv

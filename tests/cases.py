@@ -58,7 +58,9 @@ def faults(case, status, answer):
         for path, allowed in case.get("one_of", {}).items()
         if lookup(answer, path) not in allowed
     ]
-    return found + ["no warning"] * bool(case.get("warns") and not answer["warnings"])
+    if case.get("warns") and not answer["warnings"]:
+        found.append("no warning")
+    return found
 
 
 def percent_errors(case, answer):

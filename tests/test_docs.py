@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.bench import accuracy
+from tests.cases import REFERENCE, read_cases
 from trainplan_service.core.models.families import FAMILIES
 from trainplan_service.settings import Settings
 
@@ -22,3 +24,14 @@ def test_the_manual_lists_every_family_and_setting():
     calls, operating = ((ROOT / "docs" / name).read_text() for name in ("calls.md", "operating.md"))
     assert [name for name in FAMILIES if f"`{name}`" not in calls] == []
     assert [name for name in vars(Settings()) if f"`--{name.replace('_', '-')}`" not in operating] == ["token"]
+
+
+def test_the_readme_gives_the_figures_of_the_accuracy_page():
+    assert accuracy.marked_texts(accuracy.README) == {"summary": accuracy.summary(accuracy.stated_tables())}
+
+
+def test_every_published_run_is_credited():
+    credits = (REFERENCE / "README.md").read_text()
+    sources = {case["group"] for path in REFERENCE.glob("*gpu_*.jsonl") for case in read_cases(path)}
+    assert sources
+    assert [source for source in sources if f"| `{source}` |" not in credits] == []

@@ -1,11 +1,11 @@
-"""The reference cases: worked examples, real trainers' runs, traces, bug reports and input as people type it."""
+"""The reference cases: worked examples, real and published runs, traces, bug reports and input as people type it."""
 
 import json
-from collections import defaultdict
 
 import pytest
 
-from tests.cases import REFERENCE, faults, outcome, percent_errors, percentile, read_cases
+from tests.bench import accuracy
+from tests.cases import REFERENCE, faults, outcome, read_cases
 
 
 @pytest.mark.parametrize("name", ["textbook", "trainer_steps", "reports"])
@@ -15,17 +15,45 @@ def test_every_case_holds(name):
     assert [(case, found) for case in cases if (found := faults(case, *outcome(case)))] == []
 
 
-@pytest.mark.parametrize("name", ["traces", "resized_traces"])
-def test_memory_is_near_the_traces(name):
-    errors = defaultdict(list)
-    for case in read_cases(REFERENCE / f"{name}.jsonl"):
-        status, answer = outcome(case)
-        assert not faults(case, status, answer), case
-        for group in (case["group"], "all"):
-            errors[group] += percent_errors(case, answer)
-    assert percentile(errors["all"], 50) <= 1
-    assert percentile(errors["all"], 95) <= 5
-    assert max(percentile(each, 50) for each in errors.values()) <= 3
+@pytest.fixture(scope="module")
+def measured():
+    return accuracy.measure()
+
+
+def test_no_figure_is_worse_than_the_accuracy_page_says(measured):
+    assert accuracy.worse_figures(accuracy.stated_tables(), measured) == []
+
+
+def test_the_accuracy_page_is_current(measured):
+    assert accuracy.stated_tables() == measured, "if the change is meant, run `make accuracy`"
+
+
+def test_every_trace_has_its_exact_parameter_counts(measured):
+    for row in (accuracy.ALL, accuracy.RESIZED):
+        holding, cases = measured["traces"][row]["Cases that hold"].split(" of ")
+        assert holding == cases
+
+
+@pytest.mark.parametrize("table", ["gpus", "unseen-gpus"])
+def test_no_run_that_ran_out_of_memory_is_said_to_fit(measured, table):
+    assert measured[table][accuracy.OUT_OF_MEMORY]["Wrong verdict"] == "0"
+
+
+@pytest.mark.parametrize(
+    ("heading", "stated", "worse", "better"),
+    [
+        ("Median error", "8.9%", "10.0%", "8.8%"),
+        ("Lowest", "-8.7%", "-9.0%", "-1.0%"),
+        ("Refused", "3", "4", "0"),
+        ("Cases that hold", "9 of 10", "8 of 10", "10 of 10"),
+        ("Inside the range", "74%", "73%", "100%"),
+        ("Median width", "1.39x", "1.40x", "1.20x"),
+        ("p90", "6.48%", "", "6.48%"),
+    ],
+)
+def test_a_worse_figure_is_told_from_a_better_one(heading, stated, worse, better):
+    assert accuracy.is_worse(heading, stated, worse)
+    assert not accuracy.is_worse(heading, stated, better)
 
 
 @pytest.mark.parametrize("case", read_cases(REFERENCE / "inputs.jsonl"), ids=lambda case: case["note"])

@@ -1,95 +1,247 @@
-"""`make accuracy`: rewrites the tables of docs/accuracy.md, between its markers.
+"""`make accuracy`: measures the tables of docs/accuracy.md, and writes them and the README's summary of them.
 
-python -m tests.bench.accuracy FOLDER_WITH_THE_PUBLISHED_RUNS
+A table maps each row's name to its cells by heading. On a page, it stands between two markers.
 """
 
+import json
 import re
 import statistics
-import sys
 from collections import defaultdict
-from math import exp
 from pathlib import Path
+from typing import NamedTuple
 
-from tests.bench.fit_throughput import fit, read_runs
 from tests.cases import REFERENCE, faults, outcome, percent_errors, percentile, read_cases
-from trainplan_service.core.throughput.calibration import Setting, speed_range
-from trainplan_service.core.throughput.constants import FITTED
+from trainplan_service.core.catalog import builtin_catalog
+from trainplan_service.core.schema.estimates import EstimateThroughputRequest
+from trainplan_service.core.schema.job import Job, Layout
+from trainplan_service.core.throughput.constants import Constants
+from trainplan_service.core.throughput.estimate import estimate_throughput
 
-PAGE = Path("docs/accuracy.md")
-
-
-def table(headings, rows):
-    lines = [headings, ["---"] + ["--:"] * (len(headings) - 1), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-
-
-def grouped(items, key):
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return [*sorted(groups.items()), ("**All**", items)]
+ROOT = Path(__file__).parents[2]
+PAGE, README = ROOT / "docs/accuracy.md", ROOT / "README.md"
+LEFT_OUT_FILE = REFERENCE / "left_out_constants.json"  # for each source, the fit without it; `make fit` writes it
+MARKED_TABLE = re.compile(r"<!-- table: (?P<name>[\w-]+) -->\n(?P<text>.*?)<!-- end -->", re.DOTALL)
+ALL, OUT_OF_MEMORY, RESIZED = "**All**", "**Ran out of memory**", "**New, resized models**"
+HIGHER_IS_BETTER = {"Runs", "Cases that hold", "With a peak", "Inside the range"}
+SPEED = "tokens_per_second_per_gpu"
 
 
-def memory_row(name, cases, tail):
-    outcomes = [(case, *outcome(case)) for case in cases]
-    errors = [error for case, _, answer in outcomes for error in percent_errors(case, answer)]
-    held = f"{sum(not faults(*each) for each in outcomes)} of {len(cases)}"
-    if not errors:
-        return [name, held, "", "", "", ""]
-    return [
-        name,
-        held,
-        *(f"{percentile(errors, at):.2f}%" for at in (50, tail)),
-        f"{min(errors):+.1f}%",
-        f"{max(errors):+.1f}%",
-    ]
+class Result(NamedTuple):
+    case: dict
+    status: int
+    answer: dict
 
 
-def memory_table(groups, tail):
-    headings = ["", "Cases that hold", "Median error", f"p{tail}", "Lowest", "Highest"]
-    return table(headings, [memory_row(name, cases, tail) for name, cases in groups])
+class SpeedRun:
+    """A published run, which can be estimated with other constants than the shipped ones."""
+
+    def __init__(self, case):
+        self.source, self.measured = case["group"], case["near"][SPEED]
+        job, layout = case["request"]["job"], case["request"]["layout"]
+        self.request = EstimateThroughputRequest(job=Job(**job), layout=Layout(**layout))
+
+    def estimate(self, constants):
+        return estimate_throughput(self.request, builtin_catalog(), constants)
 
 
-def speed_table(runs, constants_for):
-    def row(name, group):
-        ratios = [exp(run.log_error(constants_for[run.source])) for run in group]
-        ranges = [speed_range(run.workload, Setting(run.gpu, run.placement, 1))[:2] for run in group]
-        inside = sum(low <= 1 / ratio <= high for ratio, (low, high) in zip(ratios, ranges, strict=True)) / len(group)
-        errors = [f"{percentile([100 * (ratio - 1) for ratio in ratios], at):.1f}%" for at in (50, 75, 90)]
-        return [
-            name,
-            len(group),
-            *errors,
-            f"{inside:.0%}",
-            f"{statistics.median(high / low for low, high in ranges):.2f}x",
-        ]
-
-    headings = ["", "Runs", "Median error", "p75", "p90", "Inside the range", "Median width"]
-    return table(headings, [row(*each) for each in grouped(runs, lambda run: run.source)])
-
-
-def main(folder):
-    runs = read_runs(folder / "gpu_throughput.jsonl")
-    sources = {run.source for run in runs}
-    traces = grouped(
-        read_cases(REFERENCE / "traces.jsonl"), lambda case: case["request"]["job"]["hf_config"]["model_type"]
-    )
-    measured = grouped(read_cases(folder / "gpu_memory.jsonl"), lambda case: case["group"])
-    tables = {
-        "traces": memory_table(
-            [*traces, ("**New, resized models**", read_cases(REFERENCE / "resized_traces.jsonl"))], 95
-        ),
-        "gpus": memory_table([*measured, ("**Ran out of memory**", read_cases(folder / "gpu_oom.jsonl"))], 90),
-        "left-out": speed_table(
-            runs, {source: fit([run for run in runs if run.source != source]) for source in sources}
-        ),
-        "fitted": speed_table(runs, dict.fromkeys(sources, FITTED)),
+def measure():
+    """Every table of docs/accuracy.md, by name."""
+    traces = table(results_of("traces"), trace_row, group_of=model_type)
+    return {
+        "traces": traces | {RESIZED: trace_row(results_of("resized_traces"))},
+        "gpus": gpu_table(finished="gpu_memory", out_of_memory="gpu_oom"),
+        "unseen-gpus": gpu_table(finished="more_gpu_memory", out_of_memory="more_gpu_oom"),
+        "unseen-speed": table(results_of("more_gpu_throughput"), speed_row),
+        "left-out": table(left_out_results(), speed_row),
+        "fitted": table(results_of("gpu_throughput"), speed_row),
     }
-    pattern = r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)"
-    PAGE.write_text(
-        re.sub(pattern, lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", PAGE.read_text(), flags=re.S)
-    )
+
+
+def results_of(name):
+    return [Result(case, *outcome(case)) for case in read_cases(REFERENCE / f"{name}.jsonl")]
+
+
+def left_out_results():
+    constants = {source: Constants(**values) for source, values in json.loads(LEFT_OUT_FILE.read_text()).items()}
+    results = []
+    for case in read_cases(REFERENCE / "gpu_throughput.jsonl"):
+        estimate = SpeedRun(case).estimate(constants[case["group"]])
+        answer = {key: getattr(estimate, key) for key in (SPEED, f"{SPEED}_low", f"{SPEED}_high")}
+        results.append(Result(case=case, status=200, answer=answer))
+    return results
+
+
+def source(case):
+    return case["group"]
+
+
+def model_type(case):
+    return case["request"]["job"]["hf_config"]["model_type"]
+
+
+def table(results, row_of, group_of=source):
+    groups = defaultdict(list)
+    for result in results:
+        groups[group_of(result.case)].append(result)
+    return {name: row_of(groups[name]) for name in sorted(groups)} | {ALL: row_of(results)}
+
+
+def gpu_table(finished, out_of_memory):
+    return table(results_of(finished), gpu_row) | {OUT_OF_MEMORY: gpu_row(results_of(out_of_memory))}
+
+
+def trace_row(results):
+    holding = [result for result in results if not faults(*result)]
+    errors = errors_of(results)
+    return {"Cases that hold": f"{len(holding)} of {len(results)}"} | memory_errors(errors, tail=95)
+
+
+def gpu_row(results):
+    answers, errors = answered(results), errors_of(results)
+    counts = {
+        "Runs": len(results),
+        "Refused": len(results) - len(answers),
+        "Wrong verdict": len([result for result in answers if faults(*result)]),
+        "Called tight": len([result for result in answers if result.answer["verdict"] == "VERDICT_TIGHT"]),
+        "With a peak": len(errors),
+    }
+    return {heading: str(count) for heading, count in counts.items()} | memory_errors(errors, tail=90)
+
+
+def memory_errors(errors, tail):
+    if not errors:
+        return dict.fromkeys(["Median error", f"p{tail}", "Lowest", "Highest"], "")
+    return {
+        "Median error": f"{percentile(errors, 50):.2f}%",
+        f"p{tail}": f"{percentile(errors, tail):.2f}%",
+        "Lowest": f"{min(errors):+.1f}%",
+        "Highest": f"{max(errors):+.1f}%",
+    }
+
+
+def speed_row(results):
+    answers, errors = answered(results), errors_of(results)
+    counts = {"Runs": str(len(results)), "Refused": str(len(results) - len(answers))}
+    if not answers:
+        return counts | dict.fromkeys(["Median error", "p75", "p90", "Inside the range", "Median width"], "")
+    inside, widths = 0, []
+    for case, _, answer in answers:
+        low, high = answer[f"{SPEED}_low"], answer[f"{SPEED}_high"]
+        widths.append(high / low)
+        if low <= case["near"][SPEED] <= high:
+            inside += 1
+    return counts | {
+        "Median error": f"{percentile(errors, 50):.1f}%",
+        "p75": f"{percentile(errors, 75):.1f}%",
+        "p90": f"{percentile(errors, 90):.1f}%",
+        "Inside the range": f"{inside / len(answers):.0%}",
+        "Median width": f"{statistics.median(widths):.2f}x",
+    }
+
+
+def answered(results):
+    return [result for result in results if result.status == 200]
+
+
+def errors_of(results):
+    return [error for case, _, answer in answered(results) for error in percent_errors(case, answer)]
+
+
+def worse_figures(stated, measured):
+    """A sentence for each figure of the stated tables that is now worse, or gone."""
+    found = []
+    for name, rows in stated.items():
+        for row, cells in rows.items():
+            for heading, was in cells.items():
+                now = measured.get(name, {}).get(row, {}).get(heading, "")
+                if is_worse(heading, was, now):
+                    found.append(f"{name}, {row}, {heading}: {was} is now {now or 'gone'}")
+    return found
+
+
+def is_worse(heading, was, now):
+    if not was:
+        return False
+    if not now:
+        return True
+    return size_of(now) < size_of(was) if heading in HIGHER_IS_BETTER else size_of(now) > size_of(was)
+
+
+def size_of(cell):
+    """Its first number, without the sign."""
+    return float(re.search(r"[\d.]+", cell)[0])
+
+
+def summary(tables):
+    """The README's table, in Markdown. Its figures are cells of the given tables."""
+
+    def errors(row, tail):
+        return f"median {row['Median error']}; {tail}% within {row[f'p{tail}']}"
+
+    def verdicts(rows):
+        finished, failed = rows[ALL], rows[OUT_OF_MEMORY]
+        wrong, refused = (int(finished[heading]) + int(failed[heading]) for heading in ("Wrong verdict", "Refused"))
+        return (
+            f"{finished['Runs']} runs that finished and {failed['Runs']} that ran out of memory | {wrong} wrong, "
+            f"{refused} refused; {finished['Called tight']} and {failed['Called tight']} are called `tight`"
+        )
+
+    def speed(row):
+        return f"median {row['Median error']}; **a tenth are off by {row['p90']} or more**"
+
+    steps = len(read_cases(REFERENCE / "trainer_steps.jsonl"))
+    traces, seen, unseen = tables["traces"][ALL], tables["gpus"][ALL], tables["unseen-gpus"][ALL]
+    left_out, unseen_speed = tables["left-out"][ALL], tables["unseen-speed"][ALL]
+    return f"""\
+| Answer | Checked against | Error |
+|---|---|---|
+| Steps and warmup | {steps} runs of transformers and Lightning | none |
+| Peak memory | {traces["Cases that hold"].split()[-1]} traces of real model code | {errors(traces, 95)} |
+| Peak memory | {seen["With a peak"]} published GPU runs, which also set three constants | {errors(seen, 90)} |
+| Peak memory | {unseen["With a peak"]} more, which nothing was fitted on | {errors(unseen, 90)}; \
+at worst {unseen["Lowest"]} and {unseen["Highest"]} |
+| The verdict | From the sources that set those constants, {verdicts(tables["gpus"])} |
+| The verdict | From other sources, {verdicts(tables["unseen-gpus"])} |
+| Speed | {left_out["Runs"]} published runs, each predicted by a fit that left its source out | {speed(left_out)} |
+| Speed | {unseen_speed["Runs"]} more, which nothing was fitted on | {speed(unseen_speed)}; \
+{unseen_speed["Refused"]} refused; {unseen_speed["Inside the range"]} inside the 80% range |
+"""
+
+
+def as_markdown(rows):
+    headings = list(rows[ALL])
+    lines = [["", *headings], ["---", *("--:" for _ in headings)]]
+    lines += [[name, *cells.values()] for name, cells in rows.items()]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def from_markdown(text):
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    return {name: dict(zip(lines[0][1:], cells, strict=True)) for name, *cells in lines[2:]}
+
+
+def marked_texts(page):
+    return {found["name"]: found["text"] for found in MARKED_TABLE.finditer(page.read_text())}
+
+
+def stated_tables():
+    return {name: from_markdown(text) for name, text in marked_texts(PAGE).items()}
+
+
+def rewrite(page, texts):
+    def marked(found):
+        return f"<!-- table: {found['name']} -->\n{texts[found['name']]}<!-- end -->"
+
+    page.write_text(MARKED_TABLE.sub(marked, page.read_text()))
+
+
+def main():
+    tables = measure()
+    for sentence in worse_figures(stated_tables(), tables):
+        print(f"Worse: {sentence}")
+    rewrite(PAGE, {name: as_markdown(rows) for name, rows in tables.items()})
+    rewrite(README, {"summary": summary(tables)})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -1,24 +1,16 @@
-"""Refits the speed model's constants on published runs, and writes them to the core's fitted.json.
+"""`make fit`: refits the speed model's constants on the published runs of gpu_throughput.jsonl.
 
-python -m tests.bench.fit_throughput PATH/gpu_throughput.jsonl
+It writes the core's fitted.json. It also fits once without each source, for the figures of docs/accuracy.md.
 """
 
 import json
-import sys
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from trainplan_service.core.catalog import builtin_catalog
-from trainplan_service.core.hardware import find_gpu, place
-from trainplan_service.core.schema.job import Job, Layout
-from trainplan_service.core.throughput.calibration import is_risky
-from trainplan_service.core.throughput.communication import default_network_gbps
-from trainplan_service.core.throughput.constants import FITTED_FILE, Constants
-from trainplan_service.core.throughput.step import Speed
-from trainplan_service.core.throughput.work import work_of
-from trainplan_service.core.workload import resolve_job
+from tests.bench.accuracy import LEFT_OUT_FILE, SpeedRun
+from tests.cases import REFERENCE, read_cases
+from trainplan_service.core.throughput.constants import FITTED, FITTED_FILE, Constants
 
 # What one would guess before seeing the runs, and the most that is physically possible.
 PRIORS = {
@@ -43,45 +35,38 @@ PRIOR_WEIGHT = 0.2  # a constant that is off its prior by a factor of e costs as
 NOISE = 0.1  # errors beyond this count less and less, as the tail is wild
 
 
-class Run:
-    """One published run, with all that the constants do not change worked out."""
-
-    def __init__(self, case):
-        self.source, self.measured = case["group"], case["near"]["tokens_per_second_per_gpu"]
-        self.job, self.layout = Job(**case["request"]["job"]), Layout(**case["request"]["layout"])
-        self.workload = resolve_job(self.job, builtin_catalog())
-        self.work, self.gpu = work_of(self.workload), find_gpu(self.layout, builtin_catalog())
-        self.placement = place(self.layout, self.workload)
-
-    def log_error(self, constants):
-        p, layout, length = self.placement, self.layout, self.workload.positions
-        speed = Speed(self.workload, self.work, length, self.gpu, constants)
-        moved = speed.transfers(p, layout.network_gbps or default_network_gbps(self.gpu, p.per_node))
-        batch, steps = layout.per_device_batch_size, layout.gradient_accumulation_steps
-        return np.log(
-            batch * steps * p.data * length / p.gpus / speed.step(p, moved, batch, steps).total / self.measured
-        )
-
-
-def read_runs(path):
-    return [Run(json.loads(line)) for line in Path(path).read_text().splitlines()]
+def is_pipeline_across_nodes(run):
+    """No term explains those runs, and they would bend the constants."""
+    warnings = [each.code for each in run.estimate(FITTED).warnings]
+    return run.request.layout.pipeline_parallel_size > 1 and "speed_unreliable" in warnings
 
 
 def fit(runs):
-    """Without pipelines across nodes: no term explains those runs, and they would bend the constants."""
-    runs = [run for run in runs if not is_risky(run.placement) or run.placement.pipeline == 1]
-    prior, most = np.log([PRIORS[name] for name in Constants._fields]).T
+    """The constants by name, to three digits."""
+    prior, most = np.log(list(PRIORS.values())).T
 
     def residuals(logs):
-        constants = Constants(*np.exp(logs).tolist())
-        errors = np.array([run.log_error(constants) for run in runs])
+        constants = Constants(**dict(zip(PRIORS, np.exp(logs).tolist(), strict=True)))
+        errors = np.log([run.estimate(constants).tokens_per_second_per_gpu / run.measured for run in runs])
         cauchy = np.sign(errors) * NOISE * np.sqrt(np.log1p((errors / NOISE) ** 2))
         return np.concatenate([cauchy, PRIOR_WEIGHT * (logs - prior)])
 
     found = least_squares(residuals, prior, bounds=(-np.inf, most))
-    return Constants(*(float(f"{value:.3g}") for value in np.exp(found.x)))
+    return {name: float(f"{value:.3g}") for name, value in zip(PRIORS, np.exp(found.x), strict=True)}
+
+
+def write(path, value):
+    path.write_text(json.dumps(value, indent=2) + "\n")
+    print(f"Wrote {path}", flush=True)
+
+
+def main():
+    runs = [SpeedRun(case) for case in read_cases(REFERENCE / "gpu_throughput.jsonl")]
+    sources = sorted({run.source for run in runs})
+    runs = [run for run in runs if not is_pipeline_across_nodes(run)]
+    write(FITTED_FILE, fit(runs))
+    write(LEFT_OUT_FILE, {source: fit([run for run in runs if run.source != source]) for source in sources})
 
 
 if __name__ == "__main__":
-    FITTED_FILE.write_text(json.dumps(fit(read_runs(sys.argv[1]))._asdict(), indent=2) + "\n")
-    print(FITTED_FILE.read_text())
+    main()
