@@ -1,121 +1,123 @@
-"""Write the files that launch a run. A format's module is imported when it is first asked for."""
+"""Write the files that launch a run, and say where they differ from it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from importlib import import_module
 from typing import Any, get_args
 
-from trainplan_service.core.batch.steps import Batch
-from trainplan_service.core.configs.writing.draft import ZERO_STAGES, Draft
+from trainplan_service.core.configs.spec import FormatSpec
+from trainplan_service.core.configs.writing.draft import Draft
 from trainplan_service.core.configs.writing.launch import Launch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
+from trainplan_service.core.launchers import deepspeed
+from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.common import Config, Format, Notice
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest
 from trainplan_service.core.schema.job import Job, Sharding
-from trainplan_service.core.schema.run import Trainer
+from trainplan_service.core.trainers.registry import FORMATS, find_trainer
 from trainplan_service.core.trainers.schedule import count_schedule
-
-OWN_FORMATS: dict[Trainer | None, Format] = {
-    "lightning": "lightning",
-    "torchtune": "torchtune",
-    "axolotl": "axolotl",
-    "megatron": "megatron",
-}
-SCHEDULERS = ("skypilot", "kubernetes", "slurm")
-NAME_DEEPSPEED_FILE = ("training_arguments", "trl", "axolotl", "llama_factory", "accelerate")
-
-
-@cache
-def format_module(name: Format) -> Any:
-    if name == "training_arguments":
-        return import_module("trainplan_service.core.trainers.transformers.training_arguments")
-    if name in ("deepspeed", "accelerate", *SCHEDULERS):
-        return import_module(f"trainplan_service.core.launchers.{name}")
-    return import_module(f"trainplan_service.core.trainers.{name}.write")
 
 
 def writable_shardings(formats: Sequence[Format]) -> tuple[Sharding, ...]:
     """What a plan may use if it is to be written in all of these formats."""
-    return ("ddp", "zero1", "zero2", "zero3") if "deepspeed" in formats else get_args(Sharding)
+    limits = [shardings for name in formats if (shardings := FORMATS[name].shardings)]
+    return tuple(sharding for sharding in get_args(Sharding) if all(sharding in each for each in limits))
 
 
 def write_configs(launch: Launch, formats: Sequence[Format]) -> tuple[list[Config], list[Notice]]:
     """The asked-for files, then those that they name. Without formats, the trainer's own, if it can express the run."""
-    is_dpo = launch.workload and launch.workload.job.stage == "dpo"  # which a plain Trainer cannot run
-    own = OWN_FORMATS.get(launch.run.trainer, "trl" if is_dpo else "training_arguments")
+    if formats:
+        return _write_files(launch, [FORMATS[name] for name in dict.fromkeys(formats)])
     try:
-        return _write(launch, list(dict.fromkeys(formats)) or [own], own)
+        return _write_files(launch, [_default_format(launch)])
     except RefusalError as refusal:
-        if formats:
-            raise
-        return [], [Notice("no_config", f"No config was written: {refusal}. Ask for another in config_formats.")]
+        message = f"No config was written: {refusal}. Ask for another in config_formats."
+        return [], [Notice(code="no_config", message=message)]
 
 
-def _write(launch: Launch, formats: list[Format], own: Format) -> tuple[list[Config], list[Notice]]:
-    launched = next((each for each in formats if hasattr(format_module(each), "TRAINER")), own)
-    if launched not in formats and any(each in SCHEDULERS for each in formats):
-        formats.append(launched)
-    uses_deepspeed = launch.layout.sharding in ZERO_STAGES
-    if uses_deepspeed and "deepspeed" not in formats and any(each in NAME_DEEPSPEED_FILE for each in formats):
-        formats.append("deepspeed")
+def _default_format(launch: Launch) -> FormatSpec:
+    """The trainer's first format that has the stage. If none has it, the first of all, which refuses it."""
+    specs = [FORMATS[name] for name in find_trainer(launch.run.trainer).default_formats]
+    return next((spec for spec in specs if launch.stage in spec.stages), specs[0])
+
+
+def _write_files(launch: Launch, specs: list[FormatSpec]) -> tuple[list[Config], list[Notice]]:
+    launched = next((spec for spec in specs if spec.trainer), None) or _default_format(launch)
+    if launched not in specs and any(spec.is_scheduler for spec in specs):
+        specs.append(launched)
+    if deepspeed.FORMAT not in specs and any(_needs_deepspeed_file(launch, spec) for spec in specs):
+        specs.append(deepspeed.FORMAT)
 
     configs, notices = [], []
-    for name in formats:
-        module, draft = format_module(name), Draft(launch, name)
-        if name in SCHEDULERS:
-            draft.command = format_module(launched).command(launch)
-            draft.files = [format_module(launched).FILENAME]
-            if uses_deepspeed and launched in NAME_DEEPSPEED_FILE:
-                draft.files.append(format_module("deepspeed").FILENAME)
-        elif hasattr(module, "TRAINER"):
-            draft.command = module.command(launch)
-            _compare_steps(draft, module.TRAINER)
-        configs.append(Config(name, module.FILENAME, module.write(draft)))
+    for spec in specs:
+        draft = Draft(launch=launch, spec=spec)
+        content = _write_file(draft, launched)
+        configs.append(Config(format=spec.name, filename=spec.filename, content=content))
         if draft.substitutes:
             _compare_memory(draft)
         notices += draft.notices
     return configs, notices
 
 
+def _needs_deepspeed_file(launch: Launch, spec: FormatSpec) -> bool:
+    return spec.names_deepspeed_file and launch.layout.sharding in deepspeed.ZERO_STAGES
+
+
+def _write_file(draft: Draft, launched: FormatSpec) -> str:
+    """`launched` is the trainer's format that a scheduler's file starts."""
+    launch, writer = draft.launch, draft.spec.load_writer()
+    if draft.spec.is_scheduler:
+        draft.command = launched.load_writer().command(Draft(launch=launch, spec=launched))
+        draft.files = [launched.filename]
+        if _needs_deepspeed_file(launch, launched):
+            draft.files.append(deepspeed.FORMAT.filename)
+    if draft.spec.trainer is None:
+        return writer.write(draft)
+    draft.command = writer.command(draft)
+    _compare_steps(draft)
+    content = writer.write(draft)
+    draft.check_stage()  # Even if a writer forgets to look, no other stage leaves here written as SFT.
+    return content
+
+
 def _compare_memory(draft: Draft) -> None:
     """Say what the file has in place of the plan's settings, and what that does to memory."""
-    from trainplan_service.core.memory.estimate import estimate_memory  # here, since ComputeBatch needs none of it
-
-    job, layout = draft.job or Job(), draft.launch.layout
+    job, layout, catalog = draft.job or Job(), draft.launch.layout, draft.launch.catalog
     changes: dict[str, dict[str, Any]] = {"job": {}, "layout": {}}
-    for path, (value, _) in draft.substitutes.items():
+    for path, substitute in draft.substitutes.items():
         message, name = path.split(".")
-        changes[message][name] = value
-    planned, written = (
-        estimate_memory(EstimateMemoryRequest(*each), draft.launch.catalog)
-        for each in ((job, layout), (replace(job, **changes["job"]), replace(layout, **changes["layout"])))
-    )
-    nearest = "; ".join(f"{words} for {path}" for path, (_, words) in draft.substitutes.items())
+        changes[message][name] = substitute.value
+    as_written = EstimateMemoryRequest(job=replace(job, **changes["job"]), layout=replace(layout, **changes["layout"]))
+    planned = estimate_memory(EstimateMemoryRequest(job=job, layout=layout), catalog)
+    written = estimate_memory(as_written, catalog)
+
+    nearest = "; ".join(f"{substitute.description} for {path}" for path, substitute in draft.substitutes.items())
+    verdict = f" ({written.verdict})" if written.verdict else ""
     draft.warn(
         "config_needs_more_memory" if written.required_bytes > planned.required_bytes else "config_differs_from_plan",
-        f"The {draft.format} file has the nearest that its trainer can do: {nearest}. It needs "
-        f"{gib(written.required_bytes)}{f' ({written.verdict})' if written.verdict else ''} where the plan needs "
-        f"{gib(planned.required_bytes)}, and its speed may differ.",
+        f"The {draft.spec.name} file has the nearest that its trainer can do: {nearest}. It needs "
+        f"{gib(written.required_bytes)}{verdict} where the plan needs {gib(planned.required_bytes)}, "
+        "and its speed may differ.",
     )
 
 
-def _compare_steps(draft: Draft, trainer: Trainer) -> None:
-    launch, run = draft.launch, draft.launch.run
-    if launch.schedule is None or trainer in (run.trainer, "megatron"):  # Megatron's file gives the steps outright
+def _compare_steps(draft: Draft) -> None:
+    """Warn if the file's trainer is not the run's, and takes another number of steps."""
+    launch, run, trainer = draft.launch, draft.launch.run, find_trainer(draft.spec.trainer)
+    if launch.schedule is None or trainer.name == run.trainer or draft.spec.states_total_steps:
         return
-    if (run.trainer, trainer) == ("textbook", "transformers") and not run.drop_last and not (run.epochs or 0) % 1:
-        return  # the two agree here, and this is ComputeBatch's usual case
-    batch = Batch(launch.layout.per_device_batch_size, launch.layout.gradient_accumulation_steps, launch.ranks)
+    if find_trainer(run.trainer).rule.is_textbook and trainer.rule.agrees_with_textbook(run):
+        return  # This is ComputeBatch's usual case, which need not be counted twice.
+    their_run = replace(run, trainer=trainer.name, trainer_version=None)
     try:
-        theirs, _ = count_schedule(replace(run, trainer=trainer, trainer_version=None), batch, launch.sequence_length)
+        theirs, _ = count_schedule(their_run, launch.batch, launch.sequence_length)
     except RefusalError:
         theirs = None
-    if theirs is None or theirs.executed_steps != launch.schedule.executed_steps:
-        draft.warn(
-            "config_counts_steps_differently",
-            f"The {draft.format} file's trainer counts steps otherwise than {run.trainer}, which gives "
-            f"{launch.schedule.executed_steps:,}{f' against its {theirs.executed_steps:,}' if theirs else ''}. "
-            f"Set run.trainer to {trainer} for its schedule.",
-        )
+    if theirs and theirs.executed_steps == launch.schedule.executed_steps:
+        return
+    against = f" against its {theirs.executed_steps:,}" if theirs else ""
+    draft.warn(
+        "config_counts_steps_differently",
+        f"The {draft.spec.name} file's trainer counts steps otherwise than {run.trainer}, which gives "
+        f"{launch.schedule.executed_steps:,}{against}. Set run.trainer to {trainer.name} for its schedule.",
+    )

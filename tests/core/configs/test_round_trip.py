@@ -7,7 +7,6 @@ from typing import get_args
 import pytest
 
 from tests.core.configs.helpers import CATALOG, check, codes, launch
-from trainplan_service.core.checking.detect import READABLE
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
 from trainplan_service.core.launch_files import write_configs
@@ -18,6 +17,7 @@ from trainplan_service.core.schema.estimates import EstimateMemoryRequest
 from trainplan_service.core.schema.job import Attention, Job, Kernels, Loss, Optimizer, Precision, Sharding
 from trainplan_service.core.schema.plan import PlanRunRequest
 from trainplan_service.core.schema.run import Run
+from trainplan_service.core.trainers.registry import READABLE
 
 MODELS = ["meta-llama/Llama-3.2-1B", "meta-llama/Llama-3.1-8B", "Qwen/Qwen2.5-7B", "mistralai/Mistral-7B-v0.1"]
 TRAINERS = {"axolotl": "axolotl", "torchtune": "torchtune"}
@@ -92,7 +92,7 @@ def test_a_written_file_reads_back(name):
     exact = 0
     for planned, memory, notices, answer in round_trips(name, 60):
         assert answer.format == name
-        assert answer.effective_batch_size == planned.effective_batch_size
+        assert answer.effective_batch_size == planned.batch.size
         # An accelerate file has no place for that key, which belongs to the trainer's.
         assert {each.key for each in answer.unmodeled if each.may_add_memory} <= (
             {SYNC_KEY} if answer.format == "accelerate" else set()

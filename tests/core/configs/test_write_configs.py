@@ -176,7 +176,7 @@ def test_a_users_text_stays_text(tmp_path):
 
 def test_the_default_format_imports_no_parser():
     code = (
-        "import sys\nfrom trainplan_service.core.launch_files import format_module\n"
-        "format_module('training_arguments')\nprint({'yaml', 'hjson'} & set(sys.modules))"
+        "import sys\nfrom trainplan_service.core.trainers.registry import FORMATS\n"
+        "FORMATS['training_arguments'].load_writer()\nprint({'yaml', 'hjson'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,1 +1,1 @@
-"""Batches and steps: what every trainer's step rule takes and gives."""
+"""Batches, rows of data and releases: what every trainer's step rule is built from."""

@@ -5,13 +5,15 @@ import re
 from typing import Any
 
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.configs.reading.reading import ALL_LINEAR, Reading, Setting
-from trainplan_service.core.configs.writing.draft import ZERO_STAGES
+from trainplan_service.core.configs.keys import ALL_LINEAR
+from trainplan_service.core.configs.reading.reading import Reading, Setting
 from trainplan_service.core.errors import RefusalError, quoted
+from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.limits import check_path
 from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.check import CheckConfigRequest
 from trainplan_service.core.schema.job import Job
+from trainplan_service.core.trainers.registry import USUAL_TRAINER, find_trainer
 from trainplan_service.core.workload import module_names, resolve_job
 
 MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
@@ -61,7 +63,7 @@ def _drop(reading: Reading, *paths: str) -> None:
 def _resolve_model(reading: Reading, catalog: Catalog) -> Architecture:
     if named := reading.settings.get("job.model"):
         reading.settings["job.model"] = named._replace(value=_listed_name(reading, named, catalog))
-    model = {path.split(".")[1]: reading.get(path) for path in MODEL_PATHS}
+    model = {path.split(".")[1]: reading.value(path) for path in MODEL_PATHS}
     return resolve_job(Job(**model, sequence_length=1), catalog).architecture
 
 
@@ -79,20 +81,25 @@ def _listed_name(reading: Reading, named: Setting, catalog: Catalog) -> str:
     model = catalog.model(stem, "job.model")
     if stem != name:
         reading.warn("model_name_matched", f"{named.key} is {quoted(name)}, taken to have the shape of {model.name}.")
-        if QUANTIZED_NAME.search(stems[0][len(stem) :]) and reading.get("job.method") != "qlora":
-            reading.note(named.key, "saves")
+        if QUANTIZED_NAME.search(stems[0][len(stem) :]) and reading.value("job.method") != "qlora":
+            reading.report_unmodeled(named.key, "saves")
         return model.name
     return str(name)
 
 
 def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
     """From the dtype that the model is loaded in and the dtype of autocast."""
-    compute, weights, full = reading.compute, reading.weights, reading.get("job.method") in (None, "full")
+    compute, weights, full = reading.compute, reading.weights, reading.value("job.method") in (None, "full")
     if compute is None or "job.precision" in reading.request:
-        if compute and weights and weights.value == "bf16" and reading.get("job.precision") == "bf16":
+        if compute and weights and weights.value == "bf16" and reading.value("job.precision") == "bf16":
             reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
         return
-    loaded = weights.value if weights else "fp32" if full or compute.value == "fp32" else compute.value
+    if weights:
+        loaded = weights.value
+    elif full:
+        loaded = "fp32"
+    else:
+        loaded = compute.value
     if loaded == "auto":
         loaded = "fp32" if architecture.model_type in SAVED_IN_FP32 else "bf16"
         reading.assumptions.append(f"The model's checkpoint, and so its loaded weights, are in {loaded}.")
@@ -104,10 +111,10 @@ def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
     elif "bf16" in (loaded, compute.value) and (compute.value != "fp16" or reading.supports_bf16):
         precision = "bf16"
         reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
-    else:  # fp16 weights have no precision of their own, so they count as fp32
+    else:  # Weights in fp16 have no precision of their own, so they count as fp32.
         precision = "fp16_mixed"
-        if reading.get("job.method") != "qlora" and reading.get("layout.sharding") not in ZERO_STAGES:
-            reading.note(origin.key, "saves")
+        if reading.value("job.method") != "qlora" and reading.value("layout.sharding") not in ZERO_STAGES:
+            reading.report_unmodeled(origin.key, "saves")
     reading.settings["job.precision"] = origin._replace(value=precision)
 
 
@@ -115,51 +122,51 @@ def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
     attention, family = reading.settings.get("job.attention"), architecture.family
     if attention and attention.value == "flash_attention" and attention.value not in family.attention:
         reading.settings["job.attention"] = attention._replace(value=family.attention[0])
-        reading.note(attention.key, "saves")
-    if reading.get("job.method") != "qlora":
+        reading.report_unmodeled(attention.key, "saves")
+    if reading.value("job.method") != "qlora":
         _drop(reading, "job.quantization", "job.quantize_experts")
-    if reading.get("job.method") in (None, "full"):
+    if reading.value("job.method") in (None, "full"):
         _drop(reading, "job.lora_rank", "job.lora_targets", "job.lora_dropout")
     targets = reading.settings.get("job.lora_targets")
     if targets is None or "job.lora_targets" in reading.request:
         return
-    if targets.value == ALL_LINEAR:
+    if targets.value == (ALL_LINEAR,):
         if reading.adapts_linear_layers_only and architecture.shape.num_local_experts:
-            reading.note(targets.key, "saves")  # all-linear counts adapters on the fused experts too
+            reading.report_unmodeled(targets.key, "saves")  # Our all-linear adapts the fused experts too.
         return
-    task = reading.get("job.task") or architecture.default_task
+    task = reading.value("job.task") or architecture.default_task
     modules = module_names(architecture, task) if task in family.tasks else ()
     # PEFT passes over names that match nothing, so long as one matches.
     matched = tuple(name for name in targets.value if name in modules)
     if not targets.value:
-        matched = next((names for names in PEFT_TARGETS if names[0] in modules), ALL_LINEAR)
+        matched = next((names for names in PEFT_TARGETS if names[0] in modules), (ALL_LINEAR,))
     elif matched and (unmatched := [name for name in targets.value if name not in modules]):
         reading.warn("targets_unmatched", f"{targets.key} has {quoted(unmatched)}, which the model lacks.")
-        if any("." in name for name in unmatched):  # a path to one layer, perhaps
-            reading.note(targets.key, "adds")
+        if any("." in name for name in unmatched):  # It may be the path of one layer.
+            reading.report_unmodeled(targets.key, "adds")
     reading.settings["job.lora_targets"] = targets._replace(value=matched or targets.value)
 
 
 def _resolve_layout(reading: Reading) -> None:
-    sharding = reading.get("layout.sharding")
-    if sharding == "zero3" and reading.refused_with_zero3:
-        raise RefusalError("TRAINER_WOULD_FAIL", reading.refused_with_zero3, "cannot go with ZeRO-3; use bf16")
-    if sharding not in (None, "ddp") and not reading.get("layout.gpu_count"):
+    sharding = reading.value("layout.sharding")
+    if sharding == "zero3" and reading.key_refused_with_zero3:
+        raise RefusalError("TRAINER_WOULD_FAIL", reading.key_refused_with_zero3, "cannot go with ZeRO-3; use bf16")
+    if sharding not in (None, "ddp") and not reading.value("layout.gpu_count"):
         reading.warn("gpu_count_assumed", f"The file has {sharding}, but one GPU is assumed; give layout.gpu_count.")
-    if not reading.get("layout.gradient_checkpointing"):
+    if not reading.value("layout.gradient_checkpointing"):
         _drop(reading, "layout.checkpoint_policy")
-    if "layout.sharding" in reading.request and sharding != reading.of_file("layout.sharding"):
+    if "layout.sharding" in reading.request and sharding != reading.file_value("layout.sharding"):
         offload = reading.settings.pop("layout.offload", None)
         if offload and offload.value != "none" and sharding != "ddp":
             value = "optimizer" if sharding in ("zero1", "zero2") else offload.value
             reading.settings["layout.offload"] = offload._replace(value=value)
-    if reading.get("run.trainer") != "torchtune":
+    if not find_trainer(reading.value("run.trainer") or USUAL_TRAINER).rule.has_max_steps_per_epoch:
         _drop(reading, "run.max_steps_per_epoch")
 
 
 def _resolve_data(reading: Reading) -> Setting | None:
     """Apply the file's counts to the dataset's size. Returns that size, if the file caps it."""
-    examples, most, held_out = reading.get("run.dataset_examples"), reading.most_examples, reading.held_out_examples
+    examples, most, held_out = reading.value("run.dataset_examples"), reading.most_examples, reading.held_out_examples
     capped = most if most and examples and most.value < examples else None
     if capped:
         reading.warn("dataset_capped", f"{capped.key} leaves {capped.value:,} of the {examples:,} examples.")
@@ -169,11 +176,11 @@ def _resolve_data(reading: Reading) -> Setting | None:
             problem = f"is {held_out.value:,}, which leaves none of the {examples:,} examples to train on"
             raise RefusalError("TRAINER_WOULD_FAIL", held_out.key, problem)
         fraction = held_out.value / examples
-        if fraction * examples > held_out.value:  # the split rounds up
+        if fraction * examples > held_out.value:  # The split rounds up.
             fraction = math.nextafter(fraction, 0)
         reading.settings["run.validation_fraction"] = held_out._replace(value=fraction)
     for count in (most, held_out):
-        if count and not examples and reading.get("run.dataset_tokens"):
-            reading.note(count.key, "neither")
+        if count and not examples and reading.value("run.dataset_tokens"):
+            reading.report_unmodeled(count.key, "neither")
             reading.steps_are_exact = False
     return capped

@@ -13,6 +13,7 @@ from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.job import CheckpointPolicy, Offload, Sharding
 from trainplan_service.core.schema.run import Trainer
+from trainplan_service.core.trainers.registry import TRAINERS
 from trainplan_service.core.workload import Workload
 
 TENSOR_SIZES = 1, 2, 4, 8
@@ -21,26 +22,7 @@ CONTEXT_SIZES = 1, 2, 4, 8
 LARGEST_MICRO_BATCH = 4096
 
 
-class Abilities(NamedTuple):
-    """Shardings have the simplest first, and policies the least recomputation first."""
-
-    shardings: tuple[Sharding, ...]
-    policies: tuple[CheckpointPolicy, ...] = ("full",)
-    splits: tuple[str, ...] = ()
-    split_shardings: tuple[Sharding, ...] = ()  # that go with a split model
-
-
-EVERY_SHARDING: tuple[Sharding, ...] = "ddp", "fsdp", "zero1", "zero2", "zero3", "hybrid"
 SPLITS = "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size"
-NO_PIPELINE = "tensor_parallel_size", "context_parallel_size"
-ABILITIES: dict[Trainer, Abilities] = {
-    "textbook": Abilities(EVERY_SHARDING, ("selective", "full"), SPLITS, ("ddp", "fsdp", "zero1")),
-    "transformers": Abilities(EVERY_SHARDING),
-    "lightning": Abilities(EVERY_SHARDING),
-    "axolotl": Abilities(EVERY_SHARDING, ("full",), NO_PIPELINE, ("fsdp",)),
-    "torchtune": Abilities(("ddp", "fsdp", "hybrid"), ("full",), NO_PIPELINE, ("fsdp",)),
-    "megatron": Abilities(("ddp", "zero1"), ("selective", "full"), SPLITS, ("ddp", "zero1")),
-}
 
 
 class Offer(NamedTuple):
@@ -54,7 +36,8 @@ class Space:
 
     def __init__(self, workload: Workload, trainer: Trainer, fixed: Given, writable: Sequence[Sharding]) -> None:
         """`writable` are the shardings that the asked-for config formats can express."""
-        self.trainer, self.fixed, self.can, self.writable = trainer, fixed, ABILITIES[trainer], writable
+        self.trainer, self.fixed, self.writable = trainer, fixed, writable
+        self.can = TRAINERS[trainer].abilities
         self._check_fixed()
         c, layers = workload.architecture.shape, workload.totals.layers
         options = (
@@ -70,7 +53,7 @@ class Space:
         self.splits: list[Split] = sorted(
             product(tensor, pipeline, context), key=lambda s: (s[0] * s[1] * s[2], s[::-1])
         )
-        policies = self.choices("checkpoint_policy", self.can.policies)
+        policies = self.choices("checkpoint_policy", self.can.checkpoint_policies)
         on = self.choices("gradient_checkpointing", [True] if "checkpoint_policy" in fixed else [False, True])
         self.policies: list[CheckpointPolicy | None] = [None] * (False in on) + list(policies) * (True in on)
         self.has_layers = layers > 0
@@ -84,7 +67,7 @@ class Space:
     def _check_fixed(self) -> None:
         for name in SPLITS:
             if self.fixed.get(name, 1) > 1 and name not in self.can.splits:
-                able = " or ".join(trainer for trainer, can in ABILITIES.items() if name in can.splits)
+                able = " or ".join(each.name for each in TRAINERS.values() if name in each.abilities.splits)
                 problem = f"is {self.fixed[name]}, which is not planned for {self.trainer}; set run.trainer to {able}"
                 raise RefusalError("UNSUPPORTED", f"fixed.{name}", problem)
         if self.fixed.get("sharding", "ddp") not in self.can.shardings:
@@ -117,7 +100,9 @@ class Space:
         offloads: list[Offload] = self.choices(
             "offload", ["none", "optimizer", "all"] if may_offload and self.trains_all else ["none"]
         )
-        shardings = self.choices("sharding", self.can.shardings if split == (1, 1, 1) else self.can.split_shardings)
+        shardings = self.choices(
+            "sharding", self.can.shardings if split == (1, 1, 1) else self.can.shardings_when_split
+        )
         for offload, sharding in product(offloads, shardings):
             if offload != "none" and not self._offloads(sharding, offload):
                 continue
@@ -126,14 +111,14 @@ class Space:
                 or (sharding == "hybrid" and per_node == gpus)  # the same as fsdp
                 or (sharding != "ddp" and gpus == 1 and offload == "none")  # only adds buffers
                 or (sharding in SHARDS_WEIGHTS and not self.has_layers)  # to wrap
-                or (sharding == "ddp" and gpus > 1 and self.trainer == "torchtune")
+                or (sharding == "ddp" and gpus > 1 and not self.can.replicates_on_several_gpus)
                 or (sharding == "fsdp" and split[1] > 1)
             ):
                 continue
             yield Placement(gpus, per_node, *split, sharding, offload, policy)
 
     def _offloads(self, sharding: Sharding, offload: Offload) -> bool:
-        if self.trainer == "megatron":
+        if not self.can.offloads:
             return False
         if offload == "all":
             return sharding in SHARDS_WEIGHTS

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.catalog import Catalog, builtin_catalog
 from trainplan_service.core.schema.catalog import Instance
-from trainplan_service.core.schema.job import Layout
+from trainplan_service.core.schema.job import Job, Layout, Stage
 from trainplan_service.core.schema.run import Run, Schedule
 from trainplan_service.core.workload import Workload
 
@@ -24,10 +25,16 @@ class Launch:
     catalog: Catalog = field(default_factory=builtin_catalog)  # the one that the workload came from
 
     @property
+    def stage(self) -> Stage:
+        return self.workload.job.stage if self.workload else Job.stage
+
+    @property
     def gpus_per_node(self) -> int:
         """The GPUs used on each node: the plan's, or the most up to 8 that give every node the same number."""
         count = self.layout.gpu_count
-        most = count // self.node_count if self.node_count > 1 else min(count, self.layout.gpus_per_node or 8)
+        most = min(count, self.layout.gpus_per_node or 8)
+        if self.node_count > 1:
+            most = count // self.node_count
         return next(each for each in range(most, 0, -1) if count % each == 0)
 
     @property
@@ -42,5 +49,6 @@ class Launch:
         return layout.gpu_count // split
 
     @property
-    def effective_batch_size(self) -> int:
-        return self.layout.per_device_batch_size * self.layout.gradient_accumulation_steps * self.ranks
+    def batch(self) -> Batch:
+        micro, accumulation = self.layout.per_device_batch_size, self.layout.gradient_accumulation_steps
+        return Batch(micro=micro, accumulation=accumulation, ranks=self.ranks)

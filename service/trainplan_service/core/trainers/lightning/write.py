@@ -1,27 +1,31 @@
-"""PyTorch Lightning's Trainer, as Python."""
+"""Write a script for Lightning's Trainer."""
 
 from typing import Any
 
-from trainplan_service.core.configs.writing.draft import NEWEST, ZERO_STAGES, Draft, torchrun_flags
-from trainplan_service.core.configs.writing.launch import Launch
-from trainplan_service.core.launchers import fsdp
+from trainplan_service.core.batch.releases import NEWEST
+from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
+from trainplan_service.core.launchers.fsdp import write as write_fsdp
+from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
-from trainplan_service.core.schema.run import Trainer
+from trainplan_service.core.trainers.optimizer_classes import OPTIMIZER_CLASSES
+from trainplan_service.core.trainers.registry import find_trainer
 from trainplan_service.core.trainers.transformers import script
 
-FILENAME = "train_lightning.py"
-TRAINER: Trainer = "lightning"
+NO_LIMIT = -1
+
+
 PRECISIONS = {"bf16_mixed": "bf16-mixed", "bf16": "bf16-mixed", "fp16_mixed": "16-mixed", "fp32": "32-true"}
 
 
-def command(launch: Launch) -> str:
-    return f"torchrun {torchrun_flags(launch)} {FILENAME}"
+def command(draft: Draft) -> str:
+    return f"torchrun {torchrun_flags(draft.launch)} {draft.spec.filename}"
 
 
 def write(draft: Draft) -> str:
     launch, layout, run, job = draft.launch, draft.launch.layout, draft.launch.run, draft.job
     draft.refuse_parallelism()
-    draft.allow("run.max_steps_per_epoch")
+    draft.refuse_if_set("run.max_steps_per_epoch")
     keys: dict[str, Any] = {
         "accelerator": "gpu",
         "devices": launch.gpus_per_node,
@@ -36,10 +40,11 @@ def write(draft: Draft) -> str:
         note = "  # for your scheduler: Lightning has no warmup of its own"
         return f"import lightning\n\n{constants}{note}\ntrainer = {script.call('lightning.Trainer', keys)}\n"
 
-    keys["precision"] = "bf16-true" if job.precision == "bf16" and not job.autocast else PRECISIONS[str(job.precision)]
-    optimizer, options = script.OPTIMIZER_CLASSES[job.optimizer]
+    is_pure_bf16 = job.precision == "bf16" and not job.autocast
+    keys["precision"] = "bf16-true" if is_pure_bf16 else PRECISIONS[str(job.precision)]
+    optimizer, options = OPTIMIZER_CLASSES[job.optimizer]
     if layout.sharding in ZERO_STAGES and layout.offload != "none":
-        draft.allow("job.optimizer", "adamw_fused", "adamw_foreach")
+        draft.refuse_unless("job.optimizer", "adamw_fused", "adamw_foreach")
         optimizer, options = "deepspeed.ops.adam.DeepSpeedCPUAdam", {}
     arguments = "".join(f", {key}={value!r}" for key, value in options.items())
     modules = sorted({"lightning", "torch", optimizer.rpartition(".")[0].removesuffix(".optim")})
@@ -73,8 +78,7 @@ if __name__ == "__main__":
     module = Module()
     data = load_from_disk(data_path){held_out}.with_format("torch")
     strategy = {_strategy(draft)}
-    trainer = {script.call("lightning.Trainer", keys, "    ").removesuffix(")")}    strategy=strategy,
-    )
+    trainer = {script.call("lightning.Trainer", keys, script.INDENT, code={"strategy": "strategy"})}
     trainer.fit(module, torch.utils.data.DataLoader(data, shuffle=True, **loader_args))
 """
 
@@ -82,23 +86,24 @@ if __name__ == "__main__":
 def _length(draft: Draft) -> dict[str, int]:
     """Lightning takes whole epochs, and max_steps only caps them."""
     run, schedule = draft.launch.run, draft.launch.schedule
-    if (run.epochs or 1) % 1 and not run.max_steps:
+    if (run.epochs or 1) % 1 != 0 and not run.max_steps:
         if not schedule:
-            raise draft.cannot("run.epochs", "Lightning takes whole epochs")
-        return {"max_epochs": -1, "max_steps": schedule.total_steps}
+            raise draft.cannot_express("run.epochs", "Lightning takes whole epochs")
+        return {"max_epochs": NO_LIMIT, "max_steps": schedule.total_steps}
     if not run.max_steps:
         return {"max_epochs": int(run.epochs or 1)}
-    capped = run.trainer in ("lightning", "torchtune") and run.epochs
-    return {"max_epochs": int(run.epochs or 0) if capped else -1, "max_steps": run.max_steps}
+    if run.epochs and find_trainer(run.trainer).rule.max_steps_only_caps:
+        return {"max_epochs": int(run.epochs), "max_steps": run.max_steps}
+    return {"max_epochs": NO_LIMIT, "max_steps": run.max_steps}
 
 
 def _preparation(draft: Draft, job: Job) -> str:
     layout, lines = draft.launch.layout, []
-    draft.allow("job.kernels", "stock", "compiled")
-    draft.allow("job.loss", "standard")
-    draft.allow("layout.per_device_eval_batch_size")
+    draft.refuse_unless("job.kernels", "stock", "compiled")
+    draft.refuse_unless("job.loss", "standard")
+    draft.refuse_if_set("layout.per_device_eval_batch_size")
     if layout.gradient_checkpointing:
-        draft.allow("layout.checkpoint_policy", "full", "selective")
+        draft.refuse_unless("layout.checkpoint_policy", "full", "selective")
         if layout.checkpoint_policy == "selective":
             draft.substitute("layout.checkpoint_policy", "full")
         lines.append('self.model.gradient_checkpointing_enable({"use_reentrant": False})')
@@ -110,7 +115,7 @@ def _preparation(draft: Draft, job: Job) -> str:
 def _strategy(draft: Draft) -> str:
     layout = draft.launch.layout
     if layout.sharding == "ddp":
-        draft.allow("layout.offload", "none")
+        draft.refuse_unless("layout.offload", "none")
         return '"ddp"' if layout.gpu_count > 1 else '"auto"'
     if layout.sharding in ZERO_STAGES:
         keys: dict[str, Any] = {
@@ -118,10 +123,11 @@ def _strategy(draft: Draft) -> str:
             "offload_optimizer": layout.offload != "none",
             "offload_parameters": layout.offload == "all",
         }
-        return script.call("lightning.pytorch.strategies.DeepSpeedStrategy", keys, "    ")
-    keys = {"sharding_strategy": "FULL_SHARD", "cpu_offload": fsdp.offloads(draft), "use_orig_params": True}
+        return script.call("lightning.pytorch.strategies.DeepSpeedStrategy", keys, script.INDENT)
+    keys = {"sharding_strategy": "FULL_SHARD", "cpu_offload": write_fsdp.offloads(draft), "use_orig_params": True}
     if layout.sharding == "hybrid":
-        keys |= {"sharding_strategy": "HYBRID_SHARD", "device_mesh": fsdp.mesh_sizes(draft)[::-1]}
+        shards, replicas = write_fsdp.mesh_sizes(draft)
+        keys |= {"sharding_strategy": "HYBRID_SHARD", "device_mesh": (replicas, shards)}
     layers = "{type(each) for each in module.modules() if type(each).__name__ in module.model._no_split_modules}"
-    strategy = script.call("lightning.pytorch.strategies.FSDPStrategy", keys, "    ").removesuffix(")")
-    return f"{strategy}    auto_wrap_policy={layers},\n    )"
+    code = {"auto_wrap_policy": layers}
+    return script.call("lightning.pytorch.strategies.FSDPStrategy", keys, script.INDENT, code)

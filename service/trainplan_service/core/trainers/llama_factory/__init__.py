@@ -1,1 +1,38 @@
-"""llama_factory."""
+"""LLaMA-Factory's YAML: Trainer's keys and steps, with keys of its own for the model, the method and the data."""
+
+from typing import NamedTuple
+
+from trainplan_service.core.configs.spec import FormatSpec
+from trainplan_service.core.schema.job import Stage
+from trainplan_service.core.trainers import transformers
+
+
+class LlamaFactoryStage(NamedTuple):
+    """A file is read as a stage for any of these values of its keys. The first of each is written."""
+
+    stage_values: tuple[str, ...]
+    pref_loss_values: tuple[str, ...] = ()  # With none, it has every value that no other stage claims.
+    packs: bool = False
+    needs_logits: bool = False  # Liger's fused loss is then left off.
+
+
+STAGES: dict[Stage, LlamaFactoryStage] = {
+    "sft": LlamaFactoryStage(stage_values=("sft", "pt"), packs=True),
+    "dpo": LlamaFactoryStage(stage_values=("dpo",), needs_logits=True),
+}
+# The other values of `stage`, which count as SFT and may need more memory.
+UNMODELED_STAGE_VALUES = ("rm", "ppo", "kto")
+# The values of `stage` under which `pref_loss` has an effect, and its values that hold no reference model. Unless a
+# stage above claims such a value, it is reported as a key that may save memory.
+STAGE_VALUES_WITH_PREF_LOSS = ("dpo",)
+PREF_LOSSES_WITHOUT_REFERENCE = ("orpo", "simpo")
+
+FORMAT = FormatSpec(
+    name="llama_factory",
+    filename="llama_factory.yaml",
+    writer=f"{__name__}.write",
+    reader=f"{__name__}.read",
+    trainer=transformers.TRAINER.name,
+    stages=STAGES,
+    names_deepspeed_file=True,
+)

@@ -1,27 +1,24 @@
-"""Megatron-LM's arguments, as a shell script."""
+"""Write Megatron-LM's arguments as a shell script."""
 
 from typing import Any
 
-from trainplan_service.core.configs.writing.draft import FILL_IN, Draft, torchrun_flags
-from trainplan_service.core.configs.writing.launch import Launch
+from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
-from trainplan_service.core.schema.run import Trainer
 
-FILENAME = "megatron.sh"
-TRAINER: Trainer = "megatron"
 ATTENTION = {"sdpa": "auto", "eager": "unfused", "flash_attention": "flash"}
 FSDP_STRATEGIES = {"zero2": "optim_grads", "zero3": "optim_grads_params", "fsdp": "optim_grads_params"}
 
 
-def command(launch: Launch) -> str:
-    return f"bash {FILENAME}"
+def command(draft: Draft) -> str:
+    return f"bash {draft.spec.filename}"
 
 
 def write(draft: Draft) -> str:
     launch, layout, job = draft.launch, draft.launch.layout, draft.job
     flags: dict[str, Any] = {
         "micro-batch-size": layout.per_device_batch_size,
-        "global-batch-size": launch.effective_batch_size,
+        "global-batch-size": launch.batch.size,
         "seq-length": launch.sequence_length or f"{FILL_IN}_LENGTH",
         "tensor-model-parallel-size": layout.tensor_parallel_size,
         "pipeline-model-parallel-size": layout.pipeline_parallel_size,
@@ -42,9 +39,7 @@ def write(draft: Draft) -> str:
             base = f" on a base quantised as {job.quantization}" if job.method == "qlora" else ""
             notes = [f"Megatron-LM has no adapters: your script must add LoRA of rank {job.lora_rank}{base}."]
             draft.warn("config_needs_a_script", f"job.method is {job.method}. {notes[0]}")
-    lines = "".join(
-        f"  --{flag}{'' if value is True else f' {value}'}\n" for flag, value in flags.items() if value is not False
-    )
+    lines = "".join(_flag_line(flag, value) for flag, value in flags.items())
     return f"""\
 #!/bin/bash
 {draft.header(*notes)}set -euo pipefail
@@ -57,13 +52,27 @@ torchrun {torchrun_flags(launch)} {program} "${{yours[@]}}" "${{planned[@]}}"
 """
 
 
+def _flag_line(flag: str, value: object) -> str:
+    """True is the flag alone, and False leaves it out."""
+    if value is False:
+        return ""
+    return f"  --{flag}\n" if value is True else f"  --{flag} {value}\n"
+
+
+def _pipeline_layout(layers: int, stages: int) -> str:
+    """The first stages take one layer more. E is the embedding, t a layer and L the loss."""
+    each, extra = divmod(layers, stages)
+    counts = [each + 1 if stage < extra else each for stage in range(stages)]
+    return "'E" + "|".join(f"t*{count}" for count in counts) + ",L'"
+
+
 def _job_flags(draft: Draft, job: Job) -> dict[str, Any]:
-    draft.allow("job.task", "causal_lm")
-    draft.allow("job.stage", "sft")
-    draft.allow("job.optimizer", "adamw_fused", "adamw_foreach", "sgd_momentum", "sgd")
-    draft.allow("job.loss", "standard", "in_place")
+    draft.refuse_unless("job.task", "causal_lm")
+    draft.check_stage()
+    draft.refuse_unless("job.optimizer", "adamw_fused", "adamw_foreach", "sgd_momentum", "sgd")
+    draft.refuse_unless("job.loss", "standard", "in_place")
     if job.precision == "bf16" and job.method == "full":
-        raise draft.cannot("job.precision", "Megatron keeps fp32 master weights; use bf16_mixed")
+        raise draft.cannot_express("job.precision", "Megatron keeps fp32 master weights; use bf16_mixed")
     if job.kernels != "fused":
         draft.substitute("job.kernels", "fused")
     bf16 = job.precision in ("bf16", "bf16_mixed")
@@ -72,7 +81,7 @@ def _job_flags(draft: Draft, job: Job) -> dict[str, Any]:
         "grad-reduce-in-bf16": bf16,
         "fp16": job.precision == "fp16_mixed",
         "optimizer": "sgd" if job.optimizer.startswith("sgd") else "adam",
-        "sgd-momentum": job.optimizer == "sgd" and "0",
+        "sgd-momentum": "0" if job.optimizer == "sgd" else False,
         "attention-backend": ATTENTION[job.attention or "sdpa"],
         "cross-entropy-loss-fusion": job.loss == "in_place",
     }
@@ -80,26 +89,25 @@ def _job_flags(draft: Draft, job: Job) -> dict[str, Any]:
 
 def _layout_flags(draft: Draft) -> dict[str, Any]:
     layout = draft.launch.layout
-    draft.allow("layout.offload", "none", "optimizer")
-    draft.allow("layout.per_device_eval_batch_size", layout.per_device_batch_size)
+    draft.refuse_unless("layout.offload", "none", "optimizer")
+    draft.refuse_unless("layout.per_device_eval_batch_size", layout.per_device_batch_size)
     flags: dict[str, Any] = {
         "sequence-parallel": layout.tensor_parallel_size > 1,
         "use-distributed-optimizer": layout.sharding != "ddp",
         "optimizer-cpu-offload": layout.offload == "optimizer",
         "use-precision-aware-optimizer": layout.offload == "optimizer",
     }
-    stages = layout.pipeline_parallel_size
-    each, extra = divmod(draft.launch.workload.totals.layers if draft.launch.workload else 0, stages)
-    if extra:  # E is the embedding, t a layer and L the loss
-        layers = "|".join(f"t*{each + (stage < extra)}" for stage in range(stages))
-        flags["pipeline-model-parallel-layout"] = f"'E{layers},L'"
+    workload, stages = draft.launch.workload, layout.pipeline_parallel_size
+    if workload and workload.totals.layers % stages != 0:
+        flags["pipeline-model-parallel-layout"] = _pipeline_layout(workload.totals.layers, stages)
     if layout.sharding not in ("ddp", "zero1"):
         strategy = FSDP_STRATEGIES.get(layout.sharding, FSDP_STRATEGIES["fsdp"])
         flags |= {"use-megatron-fsdp": True, "data-parallel-sharding-strategy": strategy, "ckpt-format": "fsdp_dtensor"}
-        flags["num-distributed-optimizer-instances"] = layout.sharding == "hybrid" and draft.launch.nodes
+    if layout.sharding == "hybrid":
+        flags["num-distributed-optimizer-instances"] = draft.launch.nodes
     if layout.gradient_checkpointing:
-        draft.allow("layout.checkpoint_policy", "full", "selective")
-        if layout.checkpoint_policy == "selective":  # Megatron's own "selective" keeps more than ours
+        draft.refuse_unless("layout.checkpoint_policy", "full", "selective")
+        if layout.checkpoint_policy == "selective":  # Megatron's own "selective" keeps more than ours.
             draft.substitute("layout.checkpoint_policy", "full")
         flags |= {"recompute-granularity": "full", "recompute-method": "uniform", "recompute-num-layers": 1}
     return flags

@@ -1,1 +1,53 @@
-"""torchtune."""
+"""torchtune, and a recipe's YAML. The recipe is named on the command line, and on several GPUs it always uses FSDP."""
+
+from typing import NamedTuple
+
+from trainplan_service.core.batch.steps import StepRule, round_warmup
+from trainplan_service.core.configs.spec import FormatSpec
+from trainplan_service.core.schema.job import Stage
+from trainplan_service.core.trainers.spec import Abilities, TrainerSpec
+from trainplan_service.core.trainers.torchtune import steps
+
+
+class TorchtuneStage(NamedTuple):
+    recipe: str  # its part of a recipe's name, as in lora_finetune_distributed
+    dataset: str  # in torchtune.datasets
+    # The stage is told by these classes of torchtune.rlhf.loss, and the first is written. With none, job.loss chooses.
+    losses: tuple[str, ...] = ()
+    packs: bool = False
+    has_reference_model: bool = False
+    trains_in_full_on_one_device: bool = False
+
+
+STAGES: dict[Stage, TorchtuneStage] = {
+    "sft": TorchtuneStage(recipe="finetune", dataset="instruct_dataset", packs=True, trains_in_full_on_one_device=True),
+    "dpo": TorchtuneStage(
+        recipe="dpo", dataset="preference_dataset", losses=("DPOLoss", "RSOLoss"), has_reference_model=True
+    ),
+}
+TRAINER = TrainerSpec(
+    name="torchtune",
+    rule=StepRule(
+        count_steps=steps.count_steps,
+        count_warmup=round_warmup,
+        oldest_checked="0.6",
+        newest_checked="0.6.1",
+        max_steps_only_caps=True,
+        has_max_steps_per_epoch=True,
+    ),
+    abilities=Abilities(
+        shardings=("ddp", "fsdp", "hybrid"),
+        splits=("tensor_parallel_size", "context_parallel_size"),
+        shardings_when_split=("fsdp",),
+        replicates_on_several_gpus=False,
+    ),
+    default_formats=("torchtune",),
+)
+FORMAT = FormatSpec(
+    name="torchtune",
+    filename="torchtune.yaml",
+    writer=f"{__name__}.write",
+    reader=f"{__name__}.read",
+    trainer=TRAINER.name,
+    stages=STAGES,
+)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from trainplan_service.core.configs.writing.draft import FILL_IN, Draft, to_yaml
+from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.configs.writing.yaml_text import to_yaml
 
-FILENAME = "kubernetes.yaml"
 NAME = "train"
 NAMED_INSTANCES = ("aws", "gcp", "azure")  # clouds that label each node with its instance type
 
@@ -24,7 +24,7 @@ def write(draft: Draft) -> str:
         "image": f"{FILL_IN}_IMAGE",
         "command": ["bash", "-c", script],
         "resources": {"limits": {f"{vendor}/gpu": launch.gpus_per_node}},
-        "volumeMounts": [{"name": "shared-memory", "mountPath": "/dev/shm"}],  # NCCL needs more than the default
+        "volumeMounts": [{"name": "shared-memory", "mountPath": "/dev/shm"}],  # NCCL needs more than the default.
     }
     pod = {
         "restartPolicy": "Never",
@@ -42,10 +42,10 @@ def write(draft: Draft) -> str:
             "spec": spec | {"template": {"spec": pod}},
         }
     ]
-    if launch.nodes > 1:  # gives each pod a name that the others can look up
+    if launch.nodes > 1:  # A headless Service gives each pod a name that the others can look up.
         service = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {"job-name": NAME}}
         documents.append({"apiVersion": "v1", "kind": "Service", "metadata": {"name": NAME}, "spec": service})
     return (
-        f"# Replace each {FILL_IN} value, then run: kubectl apply -f {FILENAME}\n"
+        f"# Replace each {FILL_IN} value, then run: kubectl apply -f {draft.spec.filename}\n"
         f"# The image's working directory must hold {' and '.join(draft.files)}.\n"
     ) + "---\n".join(map(to_yaml, documents))

@@ -6,8 +6,6 @@ import shlex
 
 from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
 
-FILENAME = "train.sbatch"
-
 
 def write(draft: Draft) -> str:
     launch = draft.launch
@@ -18,7 +16,7 @@ def write(draft: Draft) -> str:
         "nodes": launch.nodes,
         "ntasks-per-node": 1,
         "gpus-per-node": f"{gpu}:{launch.gpus_per_node}",
-        "mem": 0,  # all of the node's
+        "mem": 0,  # Slurm reads 0 as all of the node's memory.
     }
     if launch.hours_high:
         hours, minutes = divmod(math.ceil(launch.hours_high * 60), 60)
@@ -28,10 +26,11 @@ def write(draft: Draft) -> str:
     if launch.nodes > 1:
         first_node = 'MASTER_ADDR="$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)"\nexport MASTER_ADDR\n'
         command = f'export NODE_RANK="$SLURM_NODEID"; {command}'
+    beside = " and ".join(draft.files)
     return f"""\
 #!/bin/bash
 {directives}#SBATCH --exclusive
-# Change the GPU's type to your cluster's name for it, then run beside {" and ".join(draft.files)}: sbatch {FILENAME}
+# Change the GPU's type to your cluster's name for it, then run beside {beside}: sbatch {draft.spec.filename}
 set -euo pipefail
 
 {first_node}srun bash -c {shlex.quote(command)}

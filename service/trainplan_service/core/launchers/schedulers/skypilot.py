@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from trainplan_service.core.configs.writing.draft import FILL_IN, Draft, to_yaml
+from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.configs.writing.yaml_text import to_yaml
 
-FILENAME = "skypilot.yaml"
 CLOUDS = {"aws": "aws", "gcp": "gcp", "azure": "azure", "lambda": "lambda", "runpod-secure": "runpod"}
 NAMED_INSTANCES = ("aws", "gcp", "azure")  # clouds whose instance names are SkyPilot's too
 # SkyPilot's names, where they are not ours in capitals.
@@ -39,5 +39,6 @@ def write(draft: Draft) -> str:
         "setup": f"pip install -r {FILL_IN}_REQUIREMENTS_FILE\n",
         "run": run,
     }
-    header = f"# Replace each {FILL_IN} value, then run beside {' and '.join(draft.files)}: sky launch {FILENAME}\n"
+    beside = " and ".join(draft.files)
+    header = f"# Replace each {FILL_IN} value, then run beside {beside}: sky launch {draft.spec.filename}\n"
     return header + to_yaml(task)

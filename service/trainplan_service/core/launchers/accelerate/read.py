@@ -1,0 +1,84 @@
+"""Read the YAML of `accelerate launch`."""
+
+from typing import Any
+
+from trainplan_service.core.configs.keys import Key
+from trainplan_service.core.configs.reading.evidence import Evidence, by_own_keys
+from trainplan_service.core.configs.reading.reading import Reading, effects, setting
+from trainplan_service.core.configs.reading.source import Source
+from trainplan_service.core.launchers.accelerate.keys import PARALLEL_KEYS
+from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
+from trainplan_service.core.launchers.deepspeed import read as read_deepspeed
+from trainplan_service.core.launchers.fsdp import read as read_fsdp
+
+OWN_KEYS = {
+    "compute_environment", "distributed_type",
+}  # fmt: skip
+MESH = "parallelism_config.parallelism_config_"
+TYPES = {"no": "ddp", "false": "ddp", "multi_gpu": "ddp", "deepspeed": "deepspeed", "fsdp": "fsdp"}
+PRECISIONS = {"no": "fp32", "false": "fp32", "bf16": "bf16", "fp16": "fp16", "fp8": "fp8"}
+OTHER_KEYS = read_fsdp.OTHER_KEYS | effects(
+    harmless="""
+        compute_environment debug downcast_bf16 enable_cpu_affinity gpu_ids machine_rank main_* rdzv_* same_network
+        tpu_* command* ipex_config mpirun_config fsdp_config deepspeed_config dynamo_config.*
+        parallelism_config.parallelism_config_cp_* parallelism_config.parallelism_config_sp_* deepspeed_config.zero3_*
+        deepspeed_config.gradient_clipping deepspeed_config.deepspeed_* deepspeed_config.offload_*
+    """,
+    either="use_cpu fp8_config megatron_lm_config",
+)  # fmt: skip
+
+
+def recognize(tree: dict[str, Any]) -> Evidence:
+    return by_own_keys(tree, OWN_KEYS)
+
+
+def read(source: Source, reading: Reading) -> None:
+    if (processes := source.count("num_processes") or 0) > 0:
+        reading.set_field("layout.gpu_count", processes, source, "num_processes")
+    machines = source.count("num_machines", least=1) or 1
+    if machines > 1 and processes > 0 and reading.value("layout.gpu_count") == processes:
+        if processes % machines:
+            raise source.would_fail(
+                "num_processes", f"is {processes:,}, which {machines:,} machines cannot share evenly"
+            )
+        reading.set_field("layout.gpus_per_node", processes // machines, source, "num_machines")
+
+    precision = source.choice("mixed_precision", PRECISIONS, "no, bf16, fp16 or fp8")
+    if precision == "fp8":
+        reading.mark_unmodeled(source, "mixed_precision", "either")
+    # A trainer's own bf16 or fp16 wins.
+    if precision and (reading.compute is None or (reading.compute.value == "fp32" and precision != "fp32")):
+        reading.compute = setting("bf16" if precision == "fp8" else precision, source, "mixed_precision")
+    if str(source.raw(key := "dynamo_config.dynamo_backend") or "no").lower() != "no":
+        reading.set_field("job.kernels", "compiled", source, key)
+
+    kind = source.choice("distributed_type", TYPES, "NO, MULTI_GPU, DEEPSPEED or FSDP")
+    if kind == "fsdp":
+        reading.set_field("layout.sharding", "fsdp", source, "distributed_type")
+        read_fsdp.read_config(source, reading)
+    elif kind == "deepspeed":
+        _read_deepspeed(source, reading)
+    if source.peek("parallelism_config"):
+        reading.read_keys(source, [key.under("parallelism_config") for key in PARALLEL_KEYS])
+        if (source.count(f"{MESH}sp_size") or 1) > 1:
+            reading.read_keys(source, [Key("layout.context_parallel_size", f"{MESH}sp_size", "count")])
+        read_fsdp.read_mesh(source, reading, f"{MESH}dp_shard_size", f"{MESH}dp_replicate_size")
+    reading.classify_unread_keys(source, OTHER_KEYS)
+
+
+def _read_deepspeed(source: Source, reading: Reading) -> None:
+    if source.peek(key := "deepspeed_config.deepspeed_config_file") is not None:
+        read_deepspeed.read_reference(source, reading, key)
+        return
+    key = "deepspeed_config.zero_stage"
+    reading.set_field("layout.sharding", source.choice(key, read_deepspeed.SHARDINGS) or "zero2", source, key)
+    read_deepspeed.read_offload(
+        source, reading, "deepspeed_config.offload_optimizer_device", "deepspeed_config.offload_param_device"
+    )
+    key, path = "deepspeed_config.gradient_accumulation_steps", "layout.gradient_accumulation_steps"
+    if source.peek(key) == "auto" or path in reading.settings:  # Trainer's own value wins.
+        reading.mark_harmless(source, key)
+    else:
+        reading.read_keys(source, [Key(path, key, "count")])
+    if reading.value("layout.sharding") in ZERO_STAGES:
+        read_deepspeed.warn_of_buckets(reading, read_deepspeed.DEFAULT_BUCKET_ELEMENTS)

@@ -1,0 +1,47 @@
+"""Write DeepSpeed's JSON."""
+
+import json
+from typing import Any
+
+from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
+from trainplan_service.core.launchers.deepspeed.keys import ACCUMULATION, BUCKET_ELEMENTS, MICRO
+
+
+def write(draft: Draft) -> str:
+    layout = draft.launch.layout
+    draft.refuse_parallelism("pipeline_parallel_size", "context_parallel_size")
+    draft.refuse_unless("layout.sharding", "ddp", *ZERO_STAGES)
+    tree: dict[str, Any] = {"train_batch_size": draft.launch.batch.size, **draft.write_keys([MICRO, ACCUMULATION])}
+    if layout.tensor_parallel_size > 1:
+        tree["tensor_parallel"] = {"autotp_size": layout.tensor_parallel_size}
+    if draft.job:
+        if layout.offload != "none":
+            tree["zero_force_ds_cpu_optimizer"] = False  # The trainer brings the optimizer.
+        tree |= {
+            "bf16": {"enabled": draft.job.precision in ("bf16", "bf16_mixed")},
+            "fp16": {"enabled": draft.job.precision == "fp16_mixed"},
+            "gradient_clipping": 1.0,  # This must equal Trainer's own, which is 1 by default.
+            "zero_allow_untested_optimizer": True,
+            "zero_optimization": _write_zero(draft),
+        }
+    return json.dumps(tree, indent=2) + "\n"
+
+
+def _write_zero(draft: Draft) -> dict[str, Any]:
+    layout = draft.launch.layout
+    if layout.sharding not in ZERO_STAGES:
+        draft.refuse_unless("layout.offload", "none")
+        return {"stage": 0}
+    zero: dict[str, Any] = {
+        "stage": ZERO_STAGES[layout.sharding],
+        "reduce_bucket_size": BUCKET_ELEMENTS,
+        "allgather_bucket_size": BUCKET_ELEMENTS,
+    }
+    if layout.sharding == "zero3":
+        zero["stage3_gather_16bit_weights_on_model_save"] = True
+    if layout.offload != "none":
+        zero["offload_optimizer"] = {"device": "cpu", "pin_memory": True}
+    if layout.offload == "all":
+        zero["offload_param"] = {"device": "cpu", "pin_memory": True}
+    return zero

@@ -1,0 +1,163 @@
+"""Read LLaMA-Factory's YAML."""
+
+from typing import Any
+
+from trainplan_service.core.configs.keys import ALL_LINEAR, Key
+from trainplan_service.core.configs.reading.evidence import Evidence, UnreadSchemaError
+from trainplan_service.core.configs.reading.reading import Reading, effects, setting
+from trainplan_service.core.configs.reading.source import Source
+from trainplan_service.core.launchers.fsdp import read as read_fsdp
+from trainplan_service.core.schema.job import Stage
+from trainplan_service.core.trainers.llama_factory import (
+    PREF_LOSSES_WITHOUT_REFERENCE,
+    STAGE_VALUES_WITH_PREF_LOSS,
+    STAGES,
+    UNMODELED_STAGE_VALUES,
+)
+from trainplan_service.core.trainers.llama_factory.keys import ATTENTION, LENGTH, LORA_KEYS
+from trainplan_service.core.trainers.transformers import read_arguments
+
+OWN_KEYS = {
+    "finetuning_type", "cutoff_len", "stage", "template", "lora_target", "quantization_bit",
+}  # fmt: skip
+OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(
+    harmless="""
+        template dataset_dir eval_dataset media_dir train_on_prompt mask_history streaming buffer_size mix_strategy
+        interleave_probs overwrite_cache preprocessing_* eval_num_beams ignore_pad_token_for_loss eval_on_each_dataset
+        tool_format default_system enable_thinking preserve_thinking tokenized_path data_shared_file_system
+        adapter_name_or_path adapter_folder create_new_adapter cache_dir use_fast_tokenizer resize_vocab
+        split_special_tokens add_tokens add_special_tokens new_special_tokens* init_special_tokens model_revision
+        low_cpu_mem_usage rope_scaling moe_aux_loss_coef use_reentrant_gc train_from_scratch infer_* offload_folder
+        use_kv_cache hf_hub_token ms_hub_token om_hub_token print_param_status trust_remote_code quantization_*
+        double_quantization export_* vllm_* sglang_* lora_* loraplus_* use_rslora pissa_* pref_* dpo_* kto_* ppo_*
+        simpo_gamma ld_alpha galore_* apollo_* badam_* oft_* freeze_* swanlab_* use_swanlab compute_accuracy
+        disable_shuffling early_stopping_steps plot_loss ray_* resources_per_worker placement_strategy master_*
+        enable_torch_profiler profile* do_sample temperature top_p top_k num_beams max_new_tokens repetition_penalty
+        length_penalty skip_special_tokens
+    """,
+    adds="""
+        additional_target use_dora upcast_* ref_model* reward_model* image_* video_* audio_* use_audio_in_video
+        crop_to_patches visual_inputs use_dft_loss use_asft_loss use_eaft_loss
+    """,
+    saves="use_galore use_apollo use_badam use_adam_mini use_muon use_unsloth use_llama_pro use_kt kt_* use_v1_kernels",
+    either="fp8* use_mca use_hyper_parallel shift_attn mixture_of_depths",
+)  # fmt: skip
+
+
+def recognize(tree: dict[str, Any]) -> Evidence:
+    if "dist_config" in tree or (isinstance(tree.get("model"), str) and "base_model" not in tree):
+        raise UnreadSchemaError("a model named under `model` is in a schema that is not read, like LLaMA-Factory's v1")
+    names_model = "model_name_or_path" in tree
+    if OWN_KEYS & tree.keys() or (names_model and "dataset" in tree):
+        return Evidence.OWN_KEYS
+    return Evidence.POSSIBLE if names_model else Evidence.NONE
+
+
+def read(source: Source, reading: Reading) -> None:
+    source.refuse_duplicates("LLaMA-Factory")
+    reading.set_field("job.model", source.text("model_name_or_path"), source, "model_name_or_path")
+    read_arguments.read_trainer(source, reading)
+    stage = _read_stage(source, reading)
+    _read_data(source, reading)
+    _read_method(source, reading)
+    _read_precision(source, reading)
+    _read_checkpointing(source, reading)
+    _read_kernels(source, reading, stage)
+    reading.classify_unread_keys(source, OTHER_KEYS)
+
+
+def _read_stage(source: Source, reading: Reading) -> Stage | None:
+    """None for a stage that is not modelled."""
+    values = [value for each in STAGES.values() for value in each.stage_values] + list(UNMODELED_STAGE_VALUES)
+    value = source.choice("stage", {each: each for each in values}) or "sft"
+    loss = source.text("pref_loss") if value in STAGE_VALUES_WITH_PREF_LOSS else None
+    matches = [name for name, each in STAGES.items() if value in each.stage_values]
+    claiming_loss = [name for name in matches if loss in STAGES[name].pref_loss_values]
+    with_any_loss = [name for name in matches if not STAGES[name].pref_loss_values]
+    stage = next(iter(claiming_loss + with_any_loss), None)
+
+    reading.set_field("job.stage", stage or "sft", source, "stage")
+    if stage is None:
+        reading.mark_unmodeled(source, "stage", "adds")
+    if loss in PREF_LOSSES_WITHOUT_REFERENCE and not claiming_loss:
+        reading.mark_unmodeled(source, "pref_loss", "saves")
+    return stage
+
+
+def _read_checkpointing(source: Source, reading: Reading) -> None:
+    """It is on unless LLaMA-Factory's own key turns it off. Trainer's key and FSDP's turn it on, but never off."""
+    path = "layout.gradient_checkpointing"
+    on = not source.flag("disable_gradient_checkpointing") or bool(reading.file_value(path))
+    read_arguments.read_checkpointing(source, reading, default=False)
+    if on or not reading.file_value(path):
+        reading.set_field(path, on, source, "disable_gradient_checkpointing")
+    if source.flag("use_unsloth_gc"):
+        reading.set_field("layout.checkpoint_policy", "offload", source, "use_unsloth_gc")
+
+
+def _read_kernels(source: Source, reading: Reading, stage: Stage | None) -> None:
+    older_values = {"true": "flash_attention", "false": None, "off": "eager"}
+    attention = source.choice("flash_attn", {"auto": None, **ATTENTION, **older_values})
+    reading.set_field("job.attention", attention, source, "flash_attn")
+    read_arguments.read_liger(source, reading)
+    if source.flag("enable_liger_kernel"):
+        reading.set_field("job.kernels", "fused", source, "enable_liger_kernel")
+        if stage and not STAGES[stage].needs_logits:
+            reading.set_field("job.loss", "fused_linear", source, "enable_liger_kernel")
+
+
+def _read_data(source: Source, reading: Reading) -> None:
+    packs = source.text("stage") == "pt"
+    reading.read_keys(source, [LENGTH, Key("run.packing", "packing", "flag", default=packs)])
+    if source.flag("neat_packing"):
+        reading.set_field("run.packing", True, source, "neat_packing")
+    if reading.read_validation_split(source, "val_size") and source.peek("eval_dataset"):
+        raise source.would_fail("val_size", "and eval_dataset are both set; keep one")
+    datasets = max(len(_comma_separated(source, "dataset")), 1)
+    if most := source.count("max_samples", least=1):
+        reading.most_examples = setting(most * datasets, source, "max_samples")
+        if datasets > 1:
+            reading.steps_are_exact = False
+            reading.assumptions.append(f"max_samples caps each of the {datasets} datasets, taken to be of one size.")
+
+
+def _read_method(source: Source, reading: Reading) -> None:
+    kind = source.choice("finetuning_type", {each: each for each in ("lora", "full", "freeze", "oft")}) or "lora"
+    bits = None if source.peek("quantization_bit") in ("none", "None") else source.count("quantization_bit")
+    reading.set_field("job.method", "lora" if kind in ("lora", "oft") else "full", source, "finetuning_type")
+    if kind in ("freeze", "oft"):
+        reading.mark_unmodeled(source, "finetuning_type", "saves" if kind == "freeze" else "either")
+    if bits is not None:
+        if kind in ("full", "freeze"):
+            raise source.would_fail("quantization_bit", f"needs finetuning_type: lora, but that is {kind}")
+        if source.text("quantization_method") not in (None, "bnb", "bitsandbytes"):
+            reading.mark_unmodeled(source, "quantization_method", "either")
+        elif bits not in (4, 8):
+            raise source.would_fail("quantization_bit", f"is {bits}, but bitsandbytes takes 4 or 8")
+        double = source.flag("double_quantization") is not False
+        quantization = read_arguments.quantization(four_bit=bits <= 4, double=double)
+        reading.set_field("job.method", "qlora", source, "quantization_bit")
+        reading.set_field("job.quantization", quantization, source, "quantization_bit")
+    if reading.value("job.method") == "full":
+        reading.mark_harmless(source, "additional_target")
+    else:
+        reading.read_keys(source, LORA_KEYS)
+        reading.adapts_linear_layers_only = True
+        names = _comma_separated(source, "lora_target")
+        reading.read_lora_targets(source, "lora_target", [ALL_LINEAR] if names in ([], ["all"]) else names)
+
+
+def _read_precision(source: Source, reading: Reading) -> None:
+    """What is trained is upcast to fp32 unless pure_bf16 is set; a frozen base stays as it was loaded."""
+    compute = reading.compute or setting("fp32", source, "bf16")
+    if source.flag("pure_bf16"):
+        reading.weights = setting("bf16", source, "pure_bf16")
+        reading.key_refused_with_zero3 = "pure_bf16"
+    elif reading.value("job.method") == "full":
+        reading.weights = compute._replace(value="fp32")
+    else:
+        reading.weights = compute._replace(value="auto") if compute.value == "fp32" else compute
+
+
+def _comma_separated(source: Source, key: str) -> list[str]:
+    return [name.strip() for each in source.names(key) for name in each.split(",") if name.strip()]

@@ -1,0 +1,136 @@
+"""Read Trainer's own keys, for every format that is built on it."""
+
+from trainplan_service.core.configs.keys import Key
+from trainplan_service.core.configs.reading.reading import Dtype, Reading, effects, setting
+from trainplan_service.core.configs.reading.source import Source
+from trainplan_service.core.launchers.deepspeed import read as read_deepspeed
+from trainplan_service.core.launchers.fsdp import read as read_fsdp
+from trainplan_service.core.trainers.transformers import TRAINER
+from trainplan_service.core.trainers.transformers.keys import ATTENTION, BATCH_KEYS, OPTIMIZERS
+
+# Any script that takes Trainer's keys may add these.
+SCRIPT_KEYS = {"max_length", "max_seq_length", "dtype", "torch_dtype", "attn_implementation"}
+
+
+DTYPES: dict[str, Dtype] = {
+    "float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "auto": "auto",
+    "fp32": "fp32", "bf16": "bf16", "fp16": "fp16", "float": "fp32", "half": "fp16",
+}  # fmt: skip
+OTHER_KEYS = effects(
+    harmless="""
+        output_dir overwrite_output_dir learning_rate lr_scheduler_type lr_scheduler_kwargs weight_decay adam_*
+        max_grad_norm average_tokens_across_devices tf32 bf16_full_eval fp16_full_eval fp16_opt_level fp16_backend
+        half_precision_backend torch_compile_mode neftune_noise_alpha torch_empty_cache_steps logging_* log_* save_*
+        hub_* push_to_hub* trackio_* wandb_* disable_tqdm report_to run_name project include_* eval_steps eval_delay
+        eval_on_start eval_do_concat_batches eval_use_gather_object eval_accumulation_steps batch_eval_metrics
+        per_device_eval_batch_size prediction_loss_only enable_jit_checkpoint load_best_model_at_end
+        metric_for_best_model greater_is_better ignore_data_skip restore_callback_states_from_checkpoint
+        full_determinism seed data_seed dataloader_* remove_unused_columns label_names group_by_length
+        train_sampling_strategy length_column_name sortish_sampler ddp_* debug skip_memory_metrics do_train do_eval
+        do_predict resume_from_checkpoint local_rank ray_scope generation_* liger_kernel_config* num_train_epochs
+        gradient_checkpointing_kwargs* activation_checkpointing_kwargs* fsdp fsdp_config fsdp_min_num_params
+        fsdp_transformer_layer_cls_to_wrap accelerator_config.* past_index tpu_* jit_mode_eval _n_gpu
+    """,
+    adds="label_smoothing_factor use_cache predict_with_generate",
+    saves="auto_find_batch_size optim_target_modules",
+    either="optim_args parallelism_config use_cpu no_cuda use_mps_device use_ipex mp_parameters",
+)
+
+
+def read_trainer(source: Source, reading: Reading, *, bf16_by_default: bool = False) -> None:
+    """Trainer's keys, less checkpointing and the loss, whose defaults differ among the trainers built on it."""
+    reading.set_field("run.trainer", TRAINER.name, source, "trainer")
+    reading.read_keys(source, BATCH_KEYS)
+    max_steps = source.count("max_steps")
+    if max_steps is not None and max_steps >= 0:
+        reading.set_field("run.max_steps", max_steps, source, "max_steps")
+    if source.peek("num_train_epochs") is not None or reading.value("run.max_steps") is None:
+        reading.read_keys(source, [Key("run.epochs", "num_train_epochs", "number", default=3.0)])
+    _read_warmup(source, reading)
+
+    bf16, fp16 = source.flag("bf16"), source.flag("fp16")
+    if bf16 and fp16:
+        raise source.would_fail("bf16", "and fp16 are both true; keep one")
+    if bf16 is None:
+        bf16 = bf16_by_default and not fp16
+    if fp16:
+        reading.compute = setting("fp16", source, "fp16")
+    else:
+        reading.compute = setting("bf16" if bf16 else "fp32", source, "bf16")
+    adafactor = source.flag("adafactor")
+    reading.read_open_choice("job.optimizer", source, "optim", OPTIMIZERS, "adafactor" if adafactor else "adamw_fused")
+    if source.flag("torch_compile") or source.text("torch_compile_backend"):
+        reading.set_field("job.kernels", "compiled", source, source.first("torch_compile", "torch_compile_backend"))
+
+    strategies = {"no": False, "false": False, "steps": True, "epoch": True}  # YAML reads a bare no as false.
+    if source.choice(source.first("eval_strategy", "evaluation_strategy"), strategies) or source.flag("do_eval"):
+        reading.read_keys(
+            source, [Key("layout.per_device_eval_batch_size", "per_device_eval_batch_size", "count", default=8)]
+        )
+    if isinstance(source.peek("accelerator_config"), dict) and source.flag("accelerator_config.split_batches"):
+        reading.mark_unmodeled(source, "accelerator_config.split_batches", "saves")
+        reading.steps_are_exact = False
+    if read_fsdp.read_trainer_keys(source, reading) and source.peek("deepspeed"):
+        raise source.would_fail("deepspeed", "and fsdp are both set; keep one")
+    read_deepspeed.read_reference(source, reading, "deepspeed")
+
+
+def _read_warmup(source: Source, reading: Reading) -> None:
+    steps, ratio = source.number("warmup_steps"), source.number("warmup_ratio")
+    if steps and 0 < steps < 1:
+        reading.set_field("run.warmup_ratio", steps, source, "warmup_steps")
+    elif steps or (steps is not None and not ratio):
+        reading.set_field("run.warmup_steps", int(steps), source, "warmup_steps")
+        if ratio:
+            reading.warn("two_warmups", "warmup_steps and warmup_ratio are both set; the steps count, as in 4.x.")
+    else:
+        reading.set_field("run.warmup_ratio", ratio, source, "warmup_ratio")
+
+
+def read_checkpointing(source: Source, reading: Reading, *, default: bool) -> None:
+    key = source.first("activation_checkpointing", "gradient_checkpointing")
+    if not reading.file_value("layout.gradient_checkpointing"):  # FSDP's own checkpointing may be on already.
+        reading.read_keys(source, [Key("layout.gradient_checkpointing", key, "flag", default)])
+    for options in ("gradient_checkpointing_kwargs", "activation_checkpointing_kwargs"):
+        if isinstance(source.peek(options), dict) and reading.value("layout.gradient_checkpointing"):
+            every = source.count(f"{options}.every_n_layers", least=1) or 1
+            offload = source.flag(f"{options}.offload")
+            if every > 1:
+                reading.set_field("layout.checkpoint_policy", "selective", source, f"{options}.every_n_layers")
+                if every > 2:
+                    reading.mark_unmodeled(source, f"{options}.every_n_layers", "adds")
+                if offload:
+                    reading.mark_unmodeled(source, f"{options}.offload", "saves")
+            elif offload:
+                reading.set_field("layout.checkpoint_policy", "offload", source, f"{options}.offload")
+
+
+def read_liger(source: Source, reading: Reading) -> None:
+    """Liger's layers are on unless liger_kernel_config turns them off, and so is its fused linear loss."""
+    if not source.flag(key := source.first("use_liger_kernel", "use_liger")):
+        return
+    if source.flag("liger_kernel_config.rms_norm") is not False:
+        reading.set_field("job.kernels", "fused", source, key)
+    if source.flag("liger_kernel_config.cross_entropy"):
+        reading.set_field("job.loss", "in_place", source, "liger_kernel_config.cross_entropy")
+    elif source.flag("liger_kernel_config.fused_linear_cross_entropy") is not False:
+        reading.set_field("job.loss", "fused_linear", source, key)
+
+
+def read_dtype(source: Source, reading: Reading, *keys: str, default: Dtype | None) -> None:
+    key = source.first(*keys)
+    names = DTYPES | {f"torch.{name}": dtype for name, dtype in DTYPES.items()}
+    if dtype := source.choice(key, names, "float32, bfloat16, float16 or auto") or default:
+        reading.weights = setting(dtype, source, key)
+
+
+def quantization(*, four_bit: bool, double: bool | None) -> str:
+    """Our name for what bitsandbytes does."""
+    if not four_bit:
+        return "int8"
+    return "nf4_double" if double else "nf4"
+
+
+def read_attention(source: Source, reading: Reading, key: str) -> None:
+    if source.peek(key) is not None:
+        reading.read_open_choice("job.attention", source, key, ATTENTION, "sdpa")

@@ -1,0 +1,113 @@
+"""Write Trainer's own keys, for every format that is built on it."""
+
+from typing import Any
+
+from trainplan_service.core.batch.releases import OLDEST, Release, at_release
+from trainplan_service.core.configs.keys import name_of
+from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.launchers import deepspeed
+from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
+from trainplan_service.core.launchers.fsdp import write as write_fsdp
+from trainplan_service.core.schema.job import Job
+from trainplan_service.core.trainers.transformers.keys import BATCH_KEYS, OPTIMIZERS
+
+# The releases of transformers in which a key first works.
+RATIO_IN_WARMUP_STEPS = (5, 0)
+CHECKPOINT_OPTIONS = {"selective": (5, 16), "offload": (5, 17)}
+LIGER_CONFIG = (4, 53)
+# The keys that were renamed.
+CHECKPOINTING_KEY = {OLDEST: "gradient_checkpointing", (5, 23): "activation_checkpointing"}
+DTYPE_KEY = {OLDEST: "torch_dtype", (4, 56): "dtype"}
+
+
+def optimizer_name(draft: Draft) -> str:
+    name = name_of(draft.value("job.optimizer"), OPTIMIZERS)
+    if name is None:
+        raise draft.cannot_express("job.optimizer")
+    return name
+
+
+def load_dtype(job: Job) -> str:
+    return "bfloat16" if job.precision == "bf16" else "float32"
+
+
+def write_batch(draft: Draft, release: Release) -> dict[str, Any]:
+    """The batch and the length of the run."""
+    run = draft.launch.run
+    draft.refuse_parallelism()
+    draft.refuse_if_set("run.max_steps_per_epoch")
+    keys = draft.write_keys(BATCH_KEYS)
+    if run.max_steps:
+        keys["max_steps"] = run.max_steps
+    else:
+        keys["num_train_epochs"] = run.epochs or 1
+    if draft.warmup_steps is not None:
+        keys["warmup_steps"] = draft.warmup_steps
+    elif release < RATIO_IN_WARMUP_STEPS:
+        keys["warmup_ratio"] = run.warmup_ratio
+    elif run.warmup_ratio == 1:
+        raise draft.cannot_express("run.warmup_ratio", "give the dataset's size, so that it can be written in steps")
+    else:
+        keys["warmup_steps"] = run.warmup_ratio
+    return keys
+
+
+def write_training(draft: Draft, job: Job, release: Release) -> dict[str, Any]:
+    """Precision, optimizer, evaluation and sharding."""
+    layout = draft.launch.layout
+    if job.autocast is False and layout.sharding in ZERO_STAGES:
+        draft.substitute("job.autocast", True, "bf16=True, which DeepSpeed takes its number format from,")
+    keys: dict[str, Any] = {
+        "bf16": job.precision == "bf16_mixed" or bool(job.autocast) or "job.autocast" in draft.substitutes,
+        "fp16": job.precision == "fp16_mixed",
+        "optim": optimizer_name(draft),
+        "torch_compile": job.kernels == "compiled",
+    }
+    if layout.per_device_eval_batch_size:
+        keys |= {"eval_strategy": "epoch", "per_device_eval_batch_size": layout.per_device_eval_batch_size}
+    if layout.sharding in ZERO_STAGES:
+        keys["deepspeed"] = deepspeed.FORMAT.filename
+    elif layout.sharding == "ddp":
+        draft.refuse_unless("layout.offload", "none")
+        if layout.gpu_count > 1:
+            keys["ddp_find_unused_parameters"] = False
+    else:
+        keys |= write_fsdp.write_trainer_keys(draft, release) | write_fsdp.write_sync(draft)
+    return keys
+
+
+def write_checkpointing(draft: Draft, release: Release) -> dict[str, Any]:
+    layout = draft.launch.layout
+    key = at_release(CHECKPOINTING_KEY, release)
+    if not layout.gradient_checkpointing:
+        return {key: False}
+    options: dict[str, Any] = {"use_reentrant": False}
+    if layout.checkpoint_policy == "selective":
+        if release >= CHECKPOINT_OPTIONS["selective"]:
+            options["every_n_layers"] = 2
+        else:
+            draft.substitute("layout.checkpoint_policy", "full")
+    elif layout.checkpoint_policy == "offload":
+        if release < CHECKPOINT_OPTIONS["offload"]:
+            raise draft.cannot_express("layout.checkpoint_policy", "it needs transformers 5.17 or later")
+        options["offload"] = True
+    return {key: True, f"{key}_kwargs": options}
+
+
+def write_liger(draft: Draft, job: Job, release: Release) -> dict[str, Any]:
+    layers = job.kernels == "fused"
+    if not layers and job.loss == "standard":
+        return {"use_liger_kernel": False}
+    if job.loss == "chunked":
+        draft.substitute("job.loss", "fused_linear")
+    linear = job.loss in ("fused_linear", "chunked")
+    if layers and linear:
+        return {"use_liger_kernel": True}
+    if release < LIGER_CONFIG:
+        raise draft.cannot_express(
+            "job.loss", "before transformers 4.53, Liger's layers and fused_linear come together"
+        )
+    options = {"cross_entropy": job.loss == "in_place", "fused_linear_cross_entropy": linear}
+    if not layers:
+        options |= dict.fromkeys(("rope", "rms_norm", "layer_norm", "swiglu", "geglu"), False)
+    return {"use_liger_kernel": True, "liger_kernel_config": options}

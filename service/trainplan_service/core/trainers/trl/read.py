@@ -1,0 +1,155 @@
+"""Read TRL's YAML."""
+
+from typing import Any
+
+from trainplan_service.core.configs.keys import Key
+from trainplan_service.core.configs.reading.evidence import Evidence
+from trainplan_service.core.configs.reading.reading import Reading, effects
+from trainplan_service.core.configs.reading.source import Source
+from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.launchers.fsdp import read as read_fsdp
+from trainplan_service.core.schema.job import Stage
+from trainplan_service.core.trainers.transformers import read_arguments
+from trainplan_service.core.trainers.trl import STAGES, UNMODELED_KEYS, UNMODELED_LOSS_TYPES
+from trainplan_service.core.trainers.trl.keys import LORA_KEYS, PACKING
+
+OWN_KEYS = {
+    "dataset_name", "dataset_config", "dataset_mixer", "dataset_mixture", "dataset_text_field", "use_peft",
+    "lora_r", "lora_target_modules", "max_length", "max_seq_length", "dtype", "torch_dtype", "attn_implementation",
+    "load_in_4bit", "load_in_8bit", "datasets", "packing", "beta", "num_generations", "loss_type",
+    "assistant_only_loss", "completion_only_loss", "model_init_kwargs",
+}  # fmt: skip
+RENAMED = {"max_seq_length": "max_length", "torch_dtype": "dtype", "warmup_ratio": "warmup_steps"}
+OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(
+    harmless="""
+        dataset* test_split_size streaming model_revision trust_remote_code chat_template chat_template_path eos_token
+        pad_token system_prompt truncation_mode truncation_side shuffle_dataset packing_strategy eval_packing
+        padding_free pad_to_multiple_of completion_only_loss assistant_only_loss router_aux_loss_coef lora_*
+        use_rslora bnb_4bit_* use_bnb_nested_quant ignore_bias_buffers preprocessing_num_workers tokenizer_name_or_path
+        auto_insert_empty_system_msg env beta max_prompt_length disable_dropout loss_weights ld_alpha f_divergence_type
+        f_alpha_divergence_coef label_smoothing use_weighting discopop_tau rpo_alpha ref_model_* sync_ref_model
+        precompute_ref_batch_size max_completion_length model_init_kwargs.revision model_init_kwargs.trust_remote_code
+        main_process_* master_* node_rank machine_rank rdzv_* num_of_sequences chars_per_token callbacks benchmarks
+    """,
+    adds="""
+        lora_modules_to_save lora_target_parameters use_dora vllm_* num_generations use_vllm reward_* teacher_*
+        model_init_kwargs.use_cache
+    """,
+    saves="precompute_ref_log_probs model_init_kwargs.use_kernels",
+)  # fmt: skip
+
+
+def recognize(tree: dict[str, Any]) -> Evidence:
+    keys, names_model = OWN_KEYS & tree.keys(), "model_name_or_path" in tree
+    if keys - read_arguments.SCRIPT_KEYS or (keys and names_model):
+        return Evidence.COMMON_KEYS
+    return Evidence.LIKELY if keys or names_model else Evidence.NONE
+
+
+def read(source: Source, reading: Reading) -> None:
+    reading.set_field("job.model", source.text("model_name_or_path"), source, "model_name_or_path")
+    read_arguments.read_trainer(source, reading, bf16_by_default=True)
+    read_arguments.read_checkpointing(source, reading, default=True)
+    read_arguments.read_liger(source, reading)
+    if source.flag("activation_offloading"):
+        if reading.value("layout.gradient_checkpointing"):
+            reading.set_field("layout.checkpoint_policy", "offload", source, "activation_offloading")
+        else:
+            reading.mark_unmodeled(source, "activation_offloading", "saves")
+    _read_model(source, reading)
+    _read_stage(source, reading)
+    _read_launcher(source, reading)
+
+    key = source.first("max_length", "max_seq_length")
+    if key in source.tree and source.peek(key) is None and "job.sequence_length" not in reading.request:
+        raise RefusalError("MISSING_FIELD", key, "is null, which is no limit; give job.sequence_length")
+    reading.read_keys(source, [PACKING, Key("job.sequence_length", key, "count", default=1024)])
+    reading.read_validation_split(source, source.first("test_split_size", "dataset_mixture.test_split_size"))
+    if old := [f"{key} (now {new})" for key, new in RENAMED.items() if source.peek(key) is not None]:
+        reading.warn(
+            "older_keys",
+            f"Read as the older TRL that has them: {', '.join(old)}. TRL 1.20's scripts drop these keys silently.",
+        )
+    reading.classify_unread_keys(source, OTHER_KEYS)
+
+
+def _read_model(source: Source, reading: Reading) -> None:
+    inner = "model_init_kwargs."
+    read_arguments.read_dtype(
+        source, reading, f"{inner}dtype", f"{inner}torch_dtype", "dtype", "torch_dtype", default="fp32"
+    )
+    read_arguments.read_attention(source, reading, source.first(f"{inner}attn_implementation", "attn_implementation"))
+    if source.flag("use_flash_attention_2"):
+        reading.set_field("job.attention", "flash_attention", source, "use_flash_attention_2")
+    four, eight, adapters = source.flag("load_in_4bit"), source.flag("load_in_8bit"), source.flag("use_peft")
+    bits = "load_in_4bit" if four else "load_in_8bit"
+    if four and eight:
+        raise source.would_fail("load_in_4bit", "and load_in_8bit are both true; keep one")
+    if (four or eight) and not adapters:
+        raise source.would_fail(bits, "needs use_peft: true, since a quantised model cannot be trained in full")
+    reading.set_field("job.method", "lora" if adapters else "full", source, "use_peft")
+    if reading.value("job.method") != "full":
+        reading.read_keys(source, LORA_KEYS)
+        reading.read_lora_targets(source, "lora_target_modules", source.names("lora_target_modules"))
+    else:
+        for key in ("lora_modules_to_save", "lora_target_parameters", "use_dora"):
+            reading.mark_harmless(source, key)
+    if four or eight:
+        reading.set_field("job.method", "qlora", source, bits)
+        quantization = read_arguments.quantization(four_bit=bool(four), double=source.flag("use_bnb_nested_quant"))
+        reading.set_field("job.quantization", quantization, source, bits)
+
+
+def _read_stage(source: Source, reading: Reading) -> None:
+    losses = source.names("loss_type")
+    if reading.file_value("job.loss") != "fused_linear":  # Liger's loss replaces TRL's own.
+        reading.set_field("job.loss", "chunked", source, "loss_type")
+    if key := _unmodeled_stage_key(source, losses):
+        reading.mark_unmodeled(source, key, "adds")
+        reading.steps_are_exact = False
+        reading.warn("unmodeled_stage", f"{key} belongs to a trainer that is not modelled; this counts as SFT.")
+        return
+    for name in reversed(STAGES):
+        if key := _key_that_tells(name, source, losses):
+            reading.set_field("job.stage", name, source, key)
+            return
+    if "job.stage" not in reading.request:
+        reading.assumptions.append("The file is run by `trl sft`; for `trl dpo`, set job.stage.")
+
+
+def _unmodeled_stage_key(source: Source, losses: list[str]) -> str | None:
+    for key in UNMODELED_KEYS:
+        if source.peek(key) is not None:
+            return key
+    if "max_completion_length" in source.tree and "max_length" not in source.tree:
+        return "max_completion_length"
+    return "loss_type" if set(losses) & set(UNMODELED_LOSS_TYPES) else None
+
+
+def _key_that_tells(name: Stage, source: Source, losses: list[str]) -> str | None:
+    stage = STAGES[name]
+    if not stage.own_keys:  # A file is never told to be SFT, which is only assumed.
+        return None
+    for key in stage.own_keys:
+        if source.peek(key) is not None:
+            return key
+    if stage.loss_types is None:
+        claimed = {loss for each in STAGES.values() for loss in each.loss_types or ()}
+        return "loss_type" if set(losses) - claimed else None
+    return "loss_type" if set(losses) & set(stage.loss_types) else None
+
+
+def _read_launcher(source: Source, reading: Reading) -> None:
+    """`trl sft` hands the keys that it does not know to torchrun or accelerate."""
+    nodes = source.count(source.first("nnodes", "num_machines"), least=1) or 1
+    reading.set_field("layout.gpu_count", source.count("num_processes"), source, "num_processes")
+    if source.peek("nproc_per_node") in ("gpu", "auto"):
+        reading.mark_harmless(source, "nproc_per_node")
+    elif per_node := source.count("nproc_per_node", least=1):
+        reading.set_field("layout.gpu_count", per_node * nodes, source, "nproc_per_node")
+    if isinstance(source.peek("accelerate_config"), str):
+        name, key = source.text("accelerate_config"), "accelerate_config"
+        if name in ("zero1", "zero2", "zero3", "fsdp1", "fsdp2"):  # These files ship with TRL.
+            reading.set_field("layout.sharding", "fsdp" if name.startswith("fsdp") else name, source, key)
+        elif name not in ("single_gpu", "multi_gpu"):
+            reading.named_files["accelerate"] = key
