@@ -1,6 +1,7 @@
 """The built-in catalogues, and an operator's files."""
 
 import json
+import re
 
 import pytest
 
@@ -74,3 +75,58 @@ def test_a_bad_file_is_refused_by_its_row(tmp_path, text, named):
         load(tmp_path, text)
     assert named in refused.value.message
     assert "catalog.yaml" in refused.value.message
+
+
+def memory(catalog=None, model="gpt2", **layout):
+    return call("memory", {"job": {"model": model, "sequence_length": 8}, "layout": layout}, catalog)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("Tesla T4", "t4"),
+        ("NVIDIA GeForce RTX 4090", "rtx-4090"),
+        ("AMD Instinct MI300X", "mi300x"),
+        ("NVIDIA A100-SXM4-80GB", "a100-80gb"),
+        (" H100_PCIe ", "h100-pcie"),
+    ],
+)
+def test_a_gpu_is_found_as_nvidia_smi_prints_it(typed, name):
+    [listed] = [each for each in call("gpus")["gpus"] if each["name"] == name]
+    assert memory(gpu=typed)["usable_bytes"] == listed["memory_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "problem"),
+    [
+        ({"gpu": "V100"}, "layout.gpu", r"is 'V100', which could be v100-16gb or v100-32gb"),
+        ({"gpu": "h1000"}, "layout.gpu", r"is 'h1000', which is not a known GPU; the nearest are h100, \S+, \S+"),
+        (
+            {"model": "acme/gpt22/"},
+            "job.model",
+            r"is 'gpt22', which is not in the catalogue; the nearest are gpt2, \S+, \S+; "
+            r"or send its config.json as job.hf_config",
+        ),
+    ],
+)
+def test_an_unknown_name_is_refused_with_what_it_could_be(fields, field, problem):
+    with pytest.raises(InvalidRequestError) as refused:
+        memory(**fields)
+    assert (refused.value.reason, refused.value.fields) == ("UNKNOWN_NAME", (field,))
+    assert re.fullmatch(f"{field} {problem}", refused.value.message)
+
+
+def test_spaces_and_a_last_slash_around_a_models_name_are_dropped():
+    assert memory(model=" openai-community/gpt2/ ") == memory(model="gpt2")
+
+
+def test_a_row_in_a_file_takes_the_place_of_the_row_with_its_name(tmp_path):
+    catalog = load(tmp_path, "gpus: [{name: H100, memory_bytes: 1000}]")
+    assert memory(catalog, gpu="h100")["usable_bytes"] == 1000
+    assert len(catalog.gpus) == len(builtin_catalog().gpus)
+
+
+def test_a_name_wins_over_another_rows_alias(tmp_path):
+    catalog = load(tmp_path, "gpus: [{name: x1, aliases: [h100, x-one], memory_bytes: 1000}]")
+    assert memory(catalog, gpu="h100") == memory(gpu="h100")
+    assert memory(catalog, gpu="x-one")["usable_bytes"] == 1000

@@ -1,0 +1,206 @@
+"""What each GPU holds of the weights, gradients and optimizer state, and the buffers that sharding adds."""
+
+import pytest
+
+from tests.core.memory.by_hand import BF16, FP32, PURE_BF16, TINY, Llama, ask, part, states
+
+GPUS = 4
+PARAMETERS, ADAPTERS = TINY.parameters, TINY.adapter_parameters()
+SHARE = PARAMETERS // GPUS
+ADAM_WITH_MASTER_WEIGHTS = 3 * FP32  # K = 12 in the ZeRO paper
+LARGE = Llama(hidden=2048, mlp=8192, layers=48)  # about 3 billion parameters, so more than a bucket or a sub-group
+BUCKET = 2 * 10**8  # reduce_bucket_size in the DeepSpeed configs that trainplan writes
+
+
+def on(sharding, gpus=GPUS, **layout):
+    return {"gpu_count": gpus, "sharding": sharding} | layout
+
+
+@pytest.mark.parametrize("precision", ["bf16", "bf16_mixed", "fp16_mixed"])
+@pytest.mark.parametrize(
+    ("sharding", "weights", "gradients"),
+    [("zero1", PARAMETERS, PARAMETERS), ("zero2", PARAMETERS, SHARE), ("zero3", SHARE, SHARE)],
+)
+def test_the_three_stages_of_zero(sharding, weights, gradients, precision):
+    """Rajbhandari et al. 2020, figure 1: 2P + 2P + 12P/N, then 2P + 14P/N, then 16P/N."""
+    assert states(ask(layout=on(sharding), precision=precision)) == {
+        "weights": BF16 * weights,
+        "gradients": BF16 * gradients,
+        "optimizer": ADAM_WITH_MASTER_WEIGHTS * SHARE,
+    }
+
+
+def test_zero_in_fp32_needs_no_master_weights():
+    assert states(ask(layout=on("zero2"), precision="fp32")) == {
+        "weights": FP32 * PARAMETERS,
+        "gradients": FP32 * SHARE,
+        "optimizer": 2 * FP32 * SHARE,
+    }
+
+
+def test_deepspeed_keeps_master_weights_beside_any_optimizer_and_on_one_gpu():
+    assert ask(layout=on("zero2", gpus=1), optimizer="sgd", precision="bf16")["optimizer_bytes"] == FP32 * PARAMETERS
+
+
+@pytest.mark.parametrize(
+    ("job", "size"),
+    [
+        ({"precision": "bf16_mixed"}, FP32),
+        ({"precision": "fp32"}, FP32),
+        ({"precision": "bf16"}, FP32),
+        (PURE_BF16, BF16),
+    ],
+)
+def test_fsdp_keeps_its_shards_in_the_dtype_that_it_steps_in(job, size):
+    """FSDP casts as it gathers. With bf16=True, accelerate's prepare_model first upcasts the trained shards."""
+    assert states(ask(layout=on("fsdp"), **job)) == {
+        "weights": size * SHARE,
+        "gradients": size * SHARE,
+        "optimizer": 2 * size * SHARE,
+    }
+
+
+@pytest.mark.parametrize(
+    ("layout", "shards"),
+    [
+        (on("hybrid", gpus=16), 8),
+        (on("hybrid", gpus=16, gpus_per_node=4), 4),
+        (on("hybrid", gpus=2), 2),
+        (on("hybrid", gpus=4, gpus_per_node=1), 1),
+        (on("hybrid", gpus=16, tensor_parallel_size=2), 8),
+        (on("hybrid", gpus=8, gpus_per_node=2, tensor_parallel_size=4), 4),
+        (on("fsdp", gpus=16), 16),
+    ],
+)
+def test_hybrid_shards_within_a_node(layout, shards):
+    """PyTorch's ShardingStrategy.HYBRID_SHARD: FULL_SHARD within a node, and replicas across nodes."""
+    assert ask(layout=layout)["weights_bytes"] == FP32 * PARAMETERS // shards
+
+
+@pytest.mark.parametrize(
+    ("sharding", "weight_shards", "gradient_shards", "state_shards"),
+    [
+        ("ddp", 1, 1, 1),
+        ("zero1", 1, 1, GPUS),
+        ("zero2", 1, GPUS, GPUS),
+        ("zero3", GPUS, GPUS, GPUS),
+        ("fsdp", GPUS, GPUS, GPUS),
+    ],
+)
+def test_lora_shards_its_frozen_base_with_the_weights(sharding, weight_shards, gradient_shards, state_shards):
+    """The adapters are already fp32, so they have no master weights."""
+    assert states(ask(layout=on(sharding), method="lora")) == {
+        "weights": (BF16 * PARAMETERS + FP32 * ADAPTERS) // weight_shards,
+        "gradients": FP32 * ADAPTERS // gradient_shards,
+        "optimizer": 2 * FP32 * ADAPTERS // state_shards,
+    }
+
+
+@pytest.mark.parametrize(("sharding", "base_size"), [("fsdp", FP32), ("zero3", BF16)])
+def test_a_base_loaded_in_fp32_stays_so_under_fsdp_and_is_cast_by_deepspeed(sharding, base_size):
+    """DeepSpeedEngine._configure_distributed_model calls module.bfloat16()."""
+    answer = ask(layout=on(sharding), method="lora", precision="bf16_mixed")
+    assert answer["weights_bytes"] == (base_size * PARAMETERS + FP32 * ADAPTERS) // GPUS
+
+
+def test_fsdp_shards_quantised_weights_as_they_are_stored():
+    assert ask(layout=on("fsdp"), method="qlora")["weights_bytes"] == ask(method="qlora")["weights_bytes"] // GPUS
+
+
+@pytest.mark.parametrize(
+    ("sharding", "precision", "expected"),
+    [
+        ("ddp", "bf16_mixed", FP32 * PARAMETERS),
+        ("zero1", "bf16_mixed", BF16 * PARAMETERS),
+        ("zero2", "bf16_mixed", BF16 * PARAMETERS),
+        ("zero3", "bf16_mixed", BF16 * SHARE),
+        ("fsdp", "bf16_mixed", FP32 * SHARE),
+        ("fsdp", "bf16", BF16 * SHARE),
+    ],
+)
+def test_the_reference_model_is_sharded_only_where_weights_are(sharding, precision, expected):
+    """TRL's prepare_deepspeed wraps it in stage 3 or else stage 0, in 16 bits. Its prepare_fsdp shards it as loaded."""
+    assert part(ask(layout=on(sharding), stage="dpo", precision=precision), "reference_model") == expected
+
+
+def test_paged_state_and_foreach_temporaries_are_sharded_with_the_state():
+    paged, stateless = (ask(layout=on("fsdp"), optimizer=name) for name in ("paged_adamw_32bit", "sgd"))
+    assert paged["required_bytes"] - stateless["required_bytes"] == 2 * FP32 * SHARE
+    foreach = ask(LARGE, on("fsdp"), optimizer="adamw_foreach")
+    assert part(foreach, "optimizer_temporaries") == FP32 * LARGE.parameters // GPUS
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"optimizer": "adamw_foreach"},
+        {},
+        {"sequence_length": 4096},
+        {"method": "lora"},
+        {"loss": "in_place", "sequence_length": 4096},
+    ],
+)
+def test_ddp_keeps_a_second_copy_of_the_gradients_in_buckets(job):
+    """DistributedDataParallel's gradient_as_bucket_view is False by default. One GPU has no buckets."""
+    answer = ask(layout=on("ddp", gpus=2), **job)
+    assert part(answer, "communication_buffers") == answer["gradients_bytes"]
+    assert answer["peak_allocated_bytes"] == ask(**job)["peak_allocated_bytes"] + answer["gradients_bytes"]
+
+
+@pytest.mark.parametrize("sharding", ["zero1", "zero2"])
+@pytest.mark.parametrize(("model", "elements"), [(TINY, PARAMETERS), (LARGE, BUCKET)])
+def test_deepspeed_fills_one_bucket_while_it_sends_another(sharding, model, elements):
+    """deepspeed/runtime/zero/stage_1_and_2.py: with overlap_comm, backward allocates two ipg buffers."""
+    assert part(ask(model, on(sharding, gpus=64)), "communication_buffers") == 2 * BF16 * elements
+
+
+def test_zero3_also_gathers_the_running_layer_and_the_next():
+    gathered = BF16 * (LARGE.outer_parameters + 2 * LARGE.layer_parameters)
+    assert part(ask(LARGE, on("zero3", gpus=64)), "communication_buffers") == gathered + 2 * BF16 * BUCKET
+
+
+@pytest.mark.parametrize("sharding", ["fsdp", "hybrid"])
+@pytest.mark.parametrize("tensor", [1, 2])
+def test_fsdp_gathers_two_layers_and_holds_whole_gradients_until_they_are_scattered(sharding, tensor):
+    """Zhao et al. 2023, sections 3.3 and 3.4: the root unit stays gathered, and one unit is prefetched."""
+    outer, layer = TINY.outer_parameters, TINY.layer_parameters
+    gathered = BF16 * (outer + 2 * layer)
+    whole_gradients = BF16 * (outer + layer)
+    being_reduced = FP32 * layer
+    answer = ask(layout=on(sharding, tensor_parallel_size=tensor))
+    assert part(answer, "communication_buffers") == (gathered + whole_gradients + being_reduced) // tensor
+
+
+def test_fsdp_with_lora_reduces_only_the_adapters():
+    adapters = TINY.layer_adapter_parameters()
+    gathered = BF16 * (TINY.outer_parameters + 2 * (TINY.layer_parameters + adapters))
+    assert part(ask(layout=on("fsdp"), method="lora"), "communication_buffers") == gathered + (BF16 + FP32) * adapters
+
+
+@pytest.mark.parametrize("sharding", ["zero1", "zero2"])
+def test_deepspeed_casts_its_share_of_the_gradients_to_fp32_to_step(sharding):
+    """stage_1_and_2.py, step: single_grad_partition is flattened and cast to the master weights' dtype."""
+    answer = ask(LARGE, on(sharding, gpus=2))
+    assert answer["peak_phase"] == "PEAK_PHASE_OPTIMIZER"
+    assert part(answer, "optimizer_temporaries") == FP32 * LARGE.parameters // 2
+    assert part(answer, "communication_buffers") == 0
+
+
+@pytest.mark.parametrize(("gpus", "elements"), [(2, 10**9), (4, LARGE.parameters // 4)])
+def test_zero3_steps_one_sub_group_at_a_time(gpus, elements):
+    """stage3.py, _prepare_fp32_grad_for_sub_group. DeepSpeed's default sub_group_size is 1e9."""
+    assert part(ask(LARGE, on("zero3", gpus)), "optimizer_temporaries") == FP32 * elements
+
+
+def test_deepspeeds_fp32_gradients_come_on_top_of_the_optimizers_temporaries():
+    answer = ask(LARGE, on("zero2"), optimizer="adamw_foreach")
+    square_roots = fp32_gradients = FP32 * LARGE.parameters // GPUS
+    assert part(answer, "optimizer_temporaries") == square_roots + fp32_gradients
+
+
+@pytest.mark.parametrize(("sharding", "lasting"), [("zero3", True), ("zero2", False), ("fsdp", False), ("ddp", False)])
+def test_only_zero3_keeps_its_gradients_between_steps(sharding, lasting):
+    """stage3.py allocates grad_partitions_flat_buffer once, in _setup_for_real_optimizer."""
+    answer = ask(layout=on(sharding, per_device_eval_batch_size=4096), sequence_length=64)
+    assert answer["peak_phase"] == "PEAK_PHASE_EVALUATION"
+    assert part(answer, "gradients") == (answer["gradients_bytes"] if lasting else 0)
