@@ -1,0 +1,134 @@
+"""Records what transformers itself says of each family, for the tests in this folder. It needs torch.
+
+Usage: .venv-oracles/bin/python -m tests.core.models.record
+"""
+
+import json
+from pathlib import Path
+
+import torch
+import transformers
+
+from tests.oracles.trace_memory import HEADS, TASKS, Recipe, task_of, trace
+
+HERE = Path(__file__).parent
+TASKS.update(dict.fromkeys(("roberta", "xlm-roberta", "distilbert"), "sequence_classification"))
+
+# The batches are large, so that the layers' own tensors make most of each peak. The vocabulary is just large enough
+# for a language model to peak in its loss, unless its layers are checkpointed.
+BODY = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 3, "num_attention_heads": 16}
+TEXT = BODY | {"vocab_size": 3072, "pad_token_id": 0}
+DECODER = TEXT | {"num_key_value_heads": 4, "head_dim": 64}
+EXPERTS = {"num_local_experts": 6, "num_experts_per_tok": 2}
+LATENT = TEXT | {
+    "num_key_value_heads": 16, "q_lora_rank": 384, "kv_lora_rank": 320, "qk_nope_head_dim": 64, "qk_rope_head_dim": 32,
+    "v_head_dim": 48, "n_routed_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 768,
+    "first_k_dense_replace": 1, "n_group": 1, "topk_group": 1,
+}  # fmt: skip
+SHALLOW = {
+    **dict.fromkeys(("llama", "granite", "mistral", "smollm3", "qwen2", "qwen3", "phi3", "olmo", "olmo2"), DECODER),
+    **dict.fromkeys(("gemma", "gemma2", "gemma3_text"), DECODER),
+    **dict.fromkeys(("gpt_neox", "phi", "bert", "roberta", "xlm-roberta", "modernbert"), TEXT),
+    "mixtral": DECODER | EXPERTS,
+    "gpt_oss": DECODER | EXPERTS,
+    "qwen3_moe": DECODER | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 768},
+    "deepseek_v2": LATENT,
+    "deepseek_v3": LATENT,
+    "gpt2": {"vocab_size": 3072, "n_embd": 1024, "n_layer": 3, "n_head": 16},
+    "distilbert": {"vocab_size": 3072, "dim": 1024, "hidden_dim": 2816, "n_layers": 3, "n_heads": 16},
+    "t5": {"vocab_size": 3072, "d_model": 1024, "d_ff": 2816, "d_kv": 48, "num_layers": 3, "num_heads": 16}
+    | {"decoder_start_token_id": 0},
+    "vit": BODY | {"image_size": 96, "patch_size": 8},
+    "resnet": {"embedding_size": 16, "hidden_sizes": [32, 64, 96], "depths": [2, 3, 1]},
+}
+# The keys of config.json that change a family's layers, each set away from its default.
+DROPOUT = {"attention_dropout": 0.1}
+BIASES = {"attention_bias": True, "mlp_bias": True}
+SWITCHES = {
+    "llama": [BIASES | DROPOUT, {"tie_word_embeddings": True, "hidden_act": "relu"}, {"head_dim": 96}],
+    "mistral": [{"sliding_window": 64}],
+    "qwen2": [{"use_sliding_window": True, "sliding_window": 64, "max_window_layers": 1}],
+    "qwen3": [{"attention_bias": True}],
+    "phi3": [{"resid_pdrop": 0.1, "sliding_window": 64}],
+    "gemma2": [{"attn_logit_softcapping": None, "final_logit_softcapping": None}],
+    "gemma3_text": [{"sliding_window": 64, "sliding_window_pattern": 2, "final_logit_softcapping": 30.0}],
+    "qwen3_moe": [{"decoder_sparse_step": 2}, {"mlp_only_layers": [0]}],
+    "deepseek_v2": [{"q_lora_rank": None, "n_shared_experts": 3} | BIASES],
+    "deepseek_v3": [{"attention_bias": True, "first_k_dense_replace": 2} | DROPOUT],
+    "gpt2": [{"n_inner": 2816, "resid_pdrop": 0, "attn_pdrop": 0, "embd_pdrop": 0, "activation_function": "gelu"}],
+    "gpt_neox": [{"use_parallel_residual": False, "attention_bias": False, "hidden_dropout": 0.1} | DROPOUT],
+    "phi": [{"qk_layernorm": True, "num_key_value_heads": 2, "resid_pdrop": 0.1, "embd_pdrop": 0.1} | DROPOUT],
+    "bert": [{"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "type_vocab_size": 1, "num_labels": 7}],
+    "distilbert": [{"dropout": 0, "attention_dropout": 0, "activation": "relu"}],
+    "modernbert": [
+        BIASES | {"norm_bias": True, "classifier_bias": True, "global_attn_every_n_layers": 2},
+        DROPOUT | {"mlp_dropout": 0.1, "embedding_dropout": 0.1, "local_attention": 512},
+    ],
+    "t5": [{"feed_forward_proj": "gated-gelu", "num_decoder_layers": 2}, {"dropout_rate": 0}],
+    "vit": [{"qkv_bias": False, "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1}],
+    "resnet": [{"layer_type": "basic", "downsample_in_first_stage": True}, {"downsample_in_bottleneck": True}],
+}
+LORA = {"method": "lora", "lora_rank": 8, "lora_targets": "all-linear"}
+RECIPES = {
+    "bf16": {"precision": "bf16"},
+    "eager": {"precision": "bf16_mixed", "attention": "eager"},
+    "lora": {"precision": "bf16", "autocast": True} | LORA,
+    "checkpointed": {"precision": "bf16", "attention": "eager", "gradient_checkpointing": True},
+    "fp32": {"precision": "fp32"},
+}
+RECIPES_OF_A_SWITCH = ("bf16", "eager")
+BATCH = 256
+
+
+def class_defaults(model_type):
+    """What the family's config class fills in, and the parameters of the model that it describes."""
+    given = {"num_experts_per_tok": 6} if model_type == "deepseek_v2" else {}  # its class has no default
+    config = transformers.AutoConfig.for_model(model_type, **given)
+    head, _ = HEADS[task_of({"model_type": model_type})]
+    with torch.device("meta"):
+        parameters = getattr(transformers, head).from_config(config).num_parameters()
+    saved = json.loads(config.to_json_string(use_diff=False))
+    return {"given": {"model_type": model_type} | given, "filled_in": saved, "parameter_count": parameters}
+
+
+def traced(config, settings):
+    """The request for one traced step, and what the tracer saw."""
+    model_type = config["model_type"]
+    settings = {"attention": "sdpa", "autocast": False} | settings
+    if "num_experts_per_tok" in config:  # grouped_mm takes bf16 only
+        settings["precision"] = "bf16"
+    if model_type in ("gemma2", "gpt_oss"):
+        settings["attention"] = "eager"
+    if model_type == "resnet":  # it has no attention, no checkpointing and nothing to adapt
+        settings = {"attention": None, "precision": settings["precision"], "autocast": settings["autocast"]}
+    size = {"image_size": 96} if task_of(config) == "image_classification" else {"sequence_length": 192}
+    seen = trace(config, Recipe(**settings, **size, per_device_batch_size=BATCH))
+    layout = {"per_device_batch_size": BATCH, "gradient_checkpointing": settings.pop("gradient_checkpointing", False)}
+    settings.pop("lora_targets", None)
+    return {
+        "job": {"hf_config": config} | settings | size,
+        "layout": layout,
+        "parameter_count": seen["parameters"],
+        "trainable_parameter_count": seen["trainable_parameters"],
+        "peak_allocated_bytes": seen["peak_bytes"],
+    }
+
+
+def layer_traces():
+    for model_type, sizes in SHALLOW.items():
+        config = {"model_type": model_type} | sizes
+        for recipe, settings in RECIPES.items():
+            yield {"name": f"{model_type} {recipe}"} | traced(config, settings)
+        for switch in SWITCHES.get(model_type, []):
+            first_key = next(iter(switch))
+            for recipe in RECIPES_OF_A_SWITCH:
+                yield {"name": f"{model_type} {recipe} {first_key}"} | traced(config | switch, RECIPES[recipe])
+
+
+def write(name, rows):
+    (HERE / name).write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+
+
+if __name__ == "__main__":
+    write("class_defaults.jsonl", map(class_defaults, SHALLOW))
+    write("layer_traces.jsonl", layer_traces())

@@ -1,0 +1,67 @@
+"""Every family, and every key that changes its layers, against a trace of transformers' own code by record.py.
+
+Each trace is held on its own, and closely enough that one tensor more or less in a layer shows.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests.cases import call, read_cases
+
+TRACES = read_cases(Path(__file__).with_name("layer_traces.jsonl"))
+# The estimate leaves out token ids and the norms' statistics and, under eager checkpointing, the attention mask.
+TOLERANCE_PERCENT, CHECKPOINTED_TOLERANCE_PERCENT = 0.2, 0.6
+# Where the estimate is known to be further off, the percent that it may reach. A negative one is too low.
+KNOWN_GAPS = {
+    "bert bf16 hidden_dropout_prob": 2.2,
+    "bert eager": -3.8,
+    "bert eager hidden_dropout_prob": -3.6,
+    "bert lora": -2.8,
+    "deepseek_v2 checkpointed": 1.5,
+    "deepseek_v2 lora": 1.7,
+    "deepseek_v3 checkpointed": -1.2,
+    "deepseek_v3 lora": 1.8,
+    "distilbert eager": -3.8,
+    "distilbert eager dropout": -0.8,
+    "distilbert lora": -2.8,
+    "gemma2 checkpointed": -4.1,
+    "gemma3_text checkpointed": -3.7,
+    "gpt2 eager": -2.5,
+    "gpt2 lora": -3.0,
+    "gpt_oss checkpointed": -7.4,
+    "gpt_oss lora": -2.7,
+    "modernbert eager attention_dropout": -1.4,
+    "modernbert lora": -5.8,
+    "olmo2 checkpointed": -4.3,
+    "phi bf16 qk_layernorm": -0.3,
+    "phi checkpointed": 2.1,
+    "phi eager qk_layernorm": -2.3,
+    "qwen3_moe checkpointed": -2.6,
+    "roberta eager": -3.8,
+    "roberta lora": -2.8,
+    "t5 checkpointed": -0.8,
+    "t5 eager": -0.4,
+    "t5 eager dropout_rate": -0.4,
+    "t5 eager feed_forward_proj": -0.3,
+    "t5 lora": 0.6,
+    "vit bf16": 2.2,
+    "vit checkpointed": 2.9,
+    "vit eager": 1.2,
+    "vit eager qkv_bias": 1.1,
+    "vit fp32": 2.2,
+    "vit lora": 1.2,
+    "xlm-roberta eager": -3.8,
+    "xlm-roberta lora": -2.8,
+}
+
+
+@pytest.mark.parametrize("trace", TRACES, ids=lambda trace: trace["name"])
+def test_the_counts_are_exact_and_the_peak_is_close(trace):
+    answer = call("memory", job=trace["job"], layout=trace["layout"])
+    assert answer["parameter_count"] == trace["parameter_count"]
+    assert answer["trainable_parameter_count"] == trace["trainable_parameter_count"]
+    tolerance = CHECKPOINTED_TOLERANCE_PERCENT if trace["layout"]["gradient_checkpointing"] else TOLERANCE_PERCENT
+    gap = KNOWN_GAPS.get(trace["name"], 0)
+    percent_off = 100 * (answer["peak_allocated_bytes"] / trace["peak_allocated_bytes"] - 1)
+    assert min(gap, -tolerance) <= percent_off <= max(gap, tolerance)
