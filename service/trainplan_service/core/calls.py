@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainplan_service.core.calculators.batch import compute_batch, solve_accumulation
 from trainplan_service.core.calculators.quick import estimate_quick_batch_size
@@ -31,26 +31,48 @@ def _counted_models(rows: Catalog) -> list[catalog.Model]:
     ]
 
 
-CALLS: dict[str, tuple[type, Callable[[Any, Catalog], Any]]] = {
-    "ComputeBatch": (calculators.ComputeBatchRequest, compute_batch),
-    "SolveAccumulation": (calculators.SolveAccumulationRequest, solve_accumulation),
-    "EstimateQuickBatchSize": (calculators.EstimateQuickBatchSizeRequest, estimate_quick_batch_size),
-    "SizeGpus": (calculators.SizeGpusRequest, size_gpus),
-    "EstimateMemory": (estimates.EstimateMemoryRequest, estimate_memory),
-    "EstimateThroughput": (estimates.EstimateThroughputRequest, estimate_throughput),
-    "PlanRun": (plan.PlanRunRequest, plan_run),
-    "CheckConfig": (check.CheckConfigRequest, check_config),
-    "ListGpus": (catalog.ListGpusRequest, lambda _, rows: catalog.ListGpusResponse(rows.gpus, assumptions=[CARDS])),
-    "ListModels": (catalog.ListModelsRequest, lambda _, rows: catalog.ListModelsResponse(_counted_models(rows))),
-    "ListInstances": (
-        catalog.ListInstancesRequest,
-        lambda _, rows: catalog.ListInstancesResponse(rows.instances, assumptions=[PRICES]),
-    ),
-    "ListPresets": (catalog.ListPresetsRequest, lambda _, rows: catalog.ListPresetsResponse(rows.presets)),
+def list_gpus(_: catalog.ListGpusRequest, rows: Catalog) -> catalog.ListGpusResponse:
+    return catalog.ListGpusResponse(gpus=rows.gpus, assumptions=[CARDS])
+
+
+def list_models(_: catalog.ListModelsRequest, rows: Catalog) -> catalog.ListModelsResponse:
+    return catalog.ListModelsResponse(models=_counted_models(rows))
+
+
+def list_instances(_: catalog.ListInstancesRequest, rows: Catalog) -> catalog.ListInstancesResponse:
+    return catalog.ListInstancesResponse(instances=rows.instances, assumptions=[PRICES])
+
+
+def list_presets(_: catalog.ListPresetsRequest, rows: Catalog) -> catalog.ListPresetsResponse:
+    return catalog.ListPresetsResponse(presets=rows.presets)
+
+
+class Call(NamedTuple):
+    request_type: type
+    function: Callable[..., Any]
+    interruptible: bool = False  # The function also takes check_interrupt.
+
+
+CALLS = {
+    "ComputeBatch": Call(calculators.ComputeBatchRequest, compute_batch),
+    "SolveAccumulation": Call(calculators.SolveAccumulationRequest, solve_accumulation),
+    "EstimateQuickBatchSize": Call(calculators.EstimateQuickBatchSizeRequest, estimate_quick_batch_size),
+    "SizeGpus": Call(calculators.SizeGpusRequest, size_gpus),
+    "EstimateMemory": Call(estimates.EstimateMemoryRequest, estimate_memory),
+    "EstimateThroughput": Call(estimates.EstimateThroughputRequest, estimate_throughput),
+    "PlanRun": Call(plan.PlanRunRequest, plan_run, interruptible=True),
+    "CheckConfig": Call(check.CheckConfigRequest, check_config),
+    "ListGpus": Call(catalog.ListGpusRequest, list_gpus),
+    "ListModels": Call(catalog.ListModelsRequest, list_models),
+    "ListInstances": Call(catalog.ListInstancesRequest, list_instances),
+    "ListPresets": Call(catalog.ListPresetsRequest, list_presets),
 }
 
 
 def answer(name: str, request: Any, rows: Catalog, check_interrupt: Callable[[], None]) -> Any:
     """`check_interrupt` stops a long search by raising."""
     check_limits(request)
-    return plan_run(request, rows, check_interrupt) if name == "PlanRun" else CALLS[name][1](request, rows)
+    call = CALLS[name]
+    if call.interruptible:
+        return call.function(request, rows, check_interrupt)
+    return call.function(request, rows)

@@ -30,7 +30,7 @@ class Dispatcher:
             if name == "Bulk":
                 return self._bulk(request, check_interrupt)
             response = METHODS[name].response
-            result = answer(name, to_core(CALLS[name][0], request), self.catalog, check_interrupt)
+            result = answer(name, to_core(CALLS[name].request_type, request), self.catalog, check_interrupt)
             return response(**from_core(response.DESCRIPTOR, result))
         except RefusalError as error:
             raise refusal(error.reason, error.field, error.problem) from None

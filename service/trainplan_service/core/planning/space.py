@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
-from math import isqrt
+from math import isqrt, prod
 from typing import Any, NamedTuple
 
+from trainplan_service.core.configs.keys import PARALLEL_SIZES
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.hardware import DEEPSPEED, SHARDS_WEIGHTS, Placement, Split
@@ -22,7 +23,9 @@ CONTEXT_SIZES = 1, 2, 4, 8
 LARGEST_MICRO_BATCH = 4096
 
 
-SPLITS = "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size"
+UNSPLIT: Split = (1, 1, 1)
+# When the batch need not be exact, the numbers of nodes that are tried: each up to 8, and the doublings of 5 to 8.
+NODE_COUNTS = {*range(1, 9), *(nodes * 2**doublings for nodes in range(5, 9) for doublings in range(15))}
 
 
 class Offer(NamedTuple):
@@ -36,120 +39,150 @@ class Space:
 
     def __init__(self, workload: Workload, trainer: Trainer, fixed: Given, writable: Sequence[Sharding]) -> None:
         """`writable` are the shardings that the asked-for config formats can express."""
-        self.trainer, self.fixed, self.writable = trainer, fixed, writable
-        self.can = TRAINERS[trainer].abilities
+        self.trainer = TRAINERS[trainer]
+        self.abilities = self.trainer.abilities
+        self.fixed = fixed
+        self.writable = writable
+        self.has_layers = workload.totals.layers > 0
+        self.trains_all = workload.job.method == "full"
         self._check_fixed()
-        c, layers = workload.architecture.shape, workload.totals.layers
-        options = (
-            [size for size in TENSOR_SIZES if c.num_key_value_heads % size == 0],
-            [size for size in PIPELINE_SIZES if size <= max(layers, 1)],
-            [size for size in CONTEXT_SIZES if size <= (workload.job.sequence_length or 1)],
-        )
-        free = workload.job.method == "full" and workload.job.task == "causal_lm"  # these stacks split nothing else
-        tensor, pipeline, context = (
-            self.choices(name, sizes if free and name in self.can.splits else [1])
-            for name, sizes in zip(SPLITS, options, strict=True)
-        )
-        self.splits: list[Split] = sorted(
-            product(tensor, pipeline, context), key=lambda s: (s[0] * s[1] * s[2], s[::-1])
-        )
-        policies = self.choices("checkpoint_policy", self.can.checkpoint_policies)
-        on = self.choices("gradient_checkpointing", [True] if "checkpoint_policy" in fixed else [False, True])
-        self.policies: list[CheckpointPolicy | None] = [None] * (False in on) + list(policies) * (True in on)
-        self.has_layers = layers > 0
-        self.trains_all = workload.job.method == "full"  # adapters have next to no state to offload
-        if not layers:
-            self.policies = [None]
+        self.splits = self._splits(workload)
+        self.policies = self._checkpoint_policies()
 
     def choices(self, name: str, otherwise: Any) -> Any:
         return [self.fixed[name]] if name in self.fixed else otherwise
 
     def _check_fixed(self) -> None:
-        for name in SPLITS:
-            if self.fixed.get(name, 1) > 1 and name not in self.can.splits:
+        trainer, shardings = self.trainer.name, self.abilities.shardings
+        for name in PARALLEL_SIZES:
+            if self.fixed.get(name, 1) > 1 and name not in self.abilities.splits:
                 able = " or ".join(each.name for each in TRAINERS.values() if name in each.abilities.splits)
-                problem = f"is {self.fixed[name]}, which is not planned for {self.trainer}; set run.trainer to {able}"
+                problem = f"is {self.fixed[name]}, which is not planned for {trainer}; set run.trainer to {able}"
                 raise RefusalError("UNSUPPORTED", f"fixed.{name}", problem)
-        if self.fixed.get("sharding", "ddp") not in self.can.shardings:
-            problem = (
-                f"is {self.fixed['sharding']}, which {self.trainer} cannot run; give {' or '.join(self.can.shardings)}"
-            )
+        if self.fixed.get("sharding", "ddp") not in shardings:
+            problem = f"is {self.fixed['sharding']}, which {trainer} cannot run; give {' or '.join(shardings)}"
             raise RefusalError("UNSUPPORTED", "fixed.sharding", problem)
+
+    def _splits(self, workload: Workload) -> list[Split]:
+        """Those over the fewest GPUs come first. Among equals, tensor goes before pipeline, and that before context."""
+        job, key_value_heads = workload.job, workload.architecture.shape.num_key_value_heads
+        can_split = job.method == "full" and job.task == "causal_lm"  # These trainers split nothing else.
+
+        def sizes(name: str, suitable: list[int]) -> list[int]:
+            return list(self.choices(name, suitable if can_split and name in self.abilities.splits else [1]))
+
+        def simplicity(split: Split) -> tuple[int, int, int]:
+            _, pipeline, context = split
+            return prod(split), context, pipeline
+
+        layers, tokens = max(workload.totals.layers, 1), job.sequence_length or 1
+        splits = product(
+            sizes("tensor_parallel_size", [size for size in TENSOR_SIZES if key_value_heads % size == 0]),
+            sizes("pipeline_parallel_size", [size for size in PIPELINE_SIZES if size <= layers]),
+            sizes("context_parallel_size", [size for size in CONTEXT_SIZES if size <= tokens]),
+        )
+        return sorted(splits, key=simplicity)
+
+    def _checkpoint_policies(self) -> list[CheckpointPolicy | None]:
+        """The least recomputation comes first. None is no checkpointing."""
+        checkpointing = self.fixed.get("gradient_checkpointing")
+        if not self.has_layers or checkpointing is False:
+            return [None]
+        policies = list(self.choices("checkpoint_policy", self.abilities.checkpoint_policies))
+        if checkpointing or "checkpoint_policy" in self.fixed:
+            return policies
+        return [None, *policies]
 
     def nodes_for(self, instance: Instance, gpus: int) -> int | None:
         """The fewest nodes that share the GPUs evenly, if they leave less than half of each node idle."""
-        physical, most = instance.gpus_per_node, instance.max_node_count or gpus
+        on_node, most_nodes = instance.gpus_per_node, instance.max_node_count or gpus
+        used_on_node: Sequence[int]
         if "gpus_per_node" in self.fixed:
-            sizes = [min(self.fixed["gpus_per_node"], gpus)]
+            used_on_node = [min(self.fixed["gpus_per_node"], gpus)]
+        elif gpus <= on_node:
+            used_on_node = [gpus]
+        elif "gpu_count" in self.fixed:  # The caller chose this number, however many GPUs it leaves idle.
+            used_on_node = range(on_node, 0, -1)
         else:
-            sizes = (
-                [gpus]
-                if gpus <= physical
-                else list(range(physical, 0 if "gpu_count" in self.fixed else physical // 2, -1))
-            )
-        return next(
-            (gpus // size for size in sizes if size <= physical and gpus % size == 0 and gpus // size <= most), None
-        )
+            used_on_node = range(on_node, on_node // 2, -1)
+        for used in used_on_node:
+            if used <= on_node and gpus % used == 0 and gpus // used <= most_nodes:
+                return gpus // used
+        return None
 
     def placements(
         self, gpus: int, per_node: int, split: Split, policy: CheckpointPolicy | None, may_offload: bool
     ) -> Iterator[Placement]:
-        """Simplest first."""
-        if split[0] > per_node and "tensor_parallel_size" not in self.fixed:
+        """The simplest comes first."""
+        tensor, pipeline, context = split
+        if tensor > per_node and "tensor_parallel_size" not in self.fixed:
             return
-        offloads: list[Offload] = self.choices(
-            "offload", ["none", "optimizer", "all"] if may_offload and self.trains_all else ["none"]
-        )
-        shardings = self.choices(
-            "sharding", self.can.shardings if split == (1, 1, 1) else self.can.shardings_when_split
-        )
-        for offload, sharding in product(offloads, shardings):
-            if offload != "none" and not self._offloads(sharding, offload):
+        # Adapters have next to no state to offload.
+        offloads = ["none", "optimizer", "all"] if may_offload and self.trains_all else ["none"]
+        shardings = self.abilities.shardings if split == UNSPLIT else self.abilities.shardings_when_split
+        for offload, sharding in product(self.choices("offload", offloads), self.choices("sharding", shardings)):
+            if offload != "none" and not self._can_offload(sharding, offload):
                 continue
-            if "sharding" not in self.fixed and (
-                sharding not in self.writable
-                or (sharding == "hybrid" and per_node == gpus)  # the same as fsdp
-                or (sharding != "ddp" and gpus == 1 and offload == "none")  # only adds buffers
-                or (sharding in SHARDS_WEIGHTS and not self.has_layers)  # to wrap
-                or (sharding == "ddp" and gpus > 1 and not self.can.replicates_on_several_gpus)
-                or (sharding == "fsdp" and split[1] > 1)
-            ):
-                continue
-            yield Placement(gpus, per_node, *split, sharding, offload, policy)
+            placement = Placement(
+                gpus=gpus,
+                per_node=per_node,
+                tensor=tensor,
+                pipeline=pipeline,
+                context=context,
+                sharding=sharding,
+                offload=offload,
+                checkpointing=policy,
+            )
+            if "sharding" in self.fixed or self._is_worth_trying(placement):
+                yield placement
 
-    def _offloads(self, sharding: Sharding, offload: Offload) -> bool:
-        if not self.can.offloads:
+    def _can_offload(self, sharding: Sharding, offload: Offload) -> bool:
+        if not self.abilities.offloads:
             return False
         if offload == "all":
             return sharding in SHARDS_WEIGHTS
-        return sharding in DEEPSPEED or {"sharding", "offload"} <= self.fixed.keys()
+        return sharding in DEEPSPEED or ("sharding" in self.fixed and "offload" in self.fixed)
+
+    def _is_worth_trying(self, placement: Placement) -> bool:
+        sharding, gpus = placement.sharding, placement.gpus
+        if sharding not in self.writable:
+            return False
+        if sharding == "ddp":
+            return gpus == 1 or self.abilities.replicates_on_several_gpus
+        if gpus == 1 and placement.offload == "none":  # Sharding would only add buffers.
+            return False
+        if sharding == "hybrid" and placement.per_node == gpus:  # On one node it is the same as fsdp.
+            return False
+        if sharding == "fsdp" and placement.pipeline > 1:
+            return False
+        return self.has_layers or sharding not in SHARDS_WEIGHTS  # Weights are gathered layer by layer.
 
     def batches(self, target: int, ranks: int, exact: bool) -> list[tuple[int, int]]:
         """Micro batches, largest first, each with its accumulation. Inexact ones overshoot as little as they can."""
         micro, steps = self.fixed.get("per_device_batch_size"), self.fixed.get("gradient_accumulation_steps")
         share = ceil_div(target, ranks)
-        if micro or steps:
-            micro = micro or ceil_div(share, steps or 1)
+        if micro:
             found = [(micro, steps or ceil_div(share, micro))]
+        elif steps:
+            found = [(ceil_div(share, steps), steps)]
         else:
             found = [(size, share // size) for size in reversed(divisors(share)) if size <= LARGEST_MICRO_BATCH]
         return [(micro, steps) for micro, steps in found if not exact or micro * steps * ranks == target]
 
     def gpu_counts(self, instance: Instance, target: int, most: int, exact: bool) -> dict[int, list[Split]]:
-        """With the splits that leave a number of data-parallel ranks which suits the target."""
+        """The numbers of GPUs, each with the splits that leave a number of data-parallel ranks to suit the target."""
         if "gpu_count" in self.fixed:
             counts = [self.fixed["gpu_count"]]
         elif exact:
             return _exact_counts(target, most, tuple(self.splits))
-        else:  # one node in part, then whole nodes: each number up to 8, and doublings of 5 to 8
-            nodes = {*range(1, 9), *(size << shift for size in range(5, 9) for shift in range(15))}
-            counts = sorted(
-                {*range(1, min(instance.gpus_per_node, 8)), *(instance.gpus_per_node * count for count in nodes)}
-            )
+        else:
+            parts_of_a_node = range(1, min(instance.gpus_per_node, 8))
+            counts = sorted({*parts_of_a_node, *(instance.gpus_per_node * nodes for nodes in NODE_COUNTS)})
         found: dict[int, list[Split]] = {}
         for gpus, split in product(counts, self.splits):
-            ranks, rest = divmod(gpus, split[0] * split[1] * split[2])
-            if gpus <= most and not rest and ("gpu_count" in self.fixed or ranks < 2 * target):
+            ranks, left_over = divmod(gpus, prod(split))
+            # Each rank takes at least one example, so twice the target in ranks would double the batch.
+            if gpus <= most and left_over == 0 and ("gpu_count" in self.fixed or ranks < 2 * target):
                 found.setdefault(gpus, []).append(split)
         return found
 
@@ -158,7 +191,8 @@ class Space:
 def _exact_counts(target: int, most: int, splits: tuple[Split, ...]) -> dict[int, list[Split]]:
     found: dict[int, list[Split]] = {}
     for split, ranks in product(splits, divisors(target)):
-        if (gpus := ranks * split[0] * split[1] * split[2]) <= most:
+        gpus = ranks * prod(split)
+        if gpus <= most:
             found.setdefault(gpus, []).append(split)
     return found
 
