@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.planning.toy import best, offer, refusal, run_by
+from tests.core.planning.toy import ask, best, offer, refusal, run_by
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,11 @@ def test_the_largest_target_is_planned():
 
 
 def test_a_search_of_over_20000_rentals_is_refused():
-    """720,720 has over 200 divisors that are allowed as GPU counts, on each of 100 offers."""
-    offers = [offer(str(index), max_node_count=None) for index in range(100)]
-    error = refusal(*offers, target_batch_size=720_720, max_gpu_count=131_072)
+    """45,360 has 100 divisors, so each offer of any number of nodes makes 100 rentals."""
+    offers = [offer(str(index), max_node_count=None, usd_per_hour=1 + index) for index in range(200)]
+    request = {"target_batch_size": 45_360, "max_gpu_count": 45_360, "fixed": {"per_device_batch_size": 1}}
+    assert ask(*offers, **request)["feasible"]
+    error = refusal(*offers, offer("one more"), **request)
     assert (error.reason, error.fields) == ("LIMIT_EXCEEDED", ("max_gpu_count",))
     assert "over 20,000" in error.message
 
