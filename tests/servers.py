@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -26,6 +27,18 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, f"gave up after {seconds} s"
         time.sleep(0.03)
     return result
+
+
+def peak_bytes(pid):
+    """The most resident memory that a process has had, as Linux counts it."""
+    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return int(kilobytes) * 1024
+
+
+def reset_peak_bytes(pid):
+    """Starts the peak again from what the process holds now, and returns that."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return peak_bytes(pid)
 
 
 def clean_environment(**variables):
@@ -67,6 +80,15 @@ class Service:
             text = reply.read().decode()
         is_json = reply.headers.get_content_type() == "application/json"
         return reply.status, json.loads(text) if is_json else text, reply.headers
+
+    def logged(self, request_id, side="grpc"):
+        """Waits for the log line of the call with that id."""
+
+        def line():
+            lines = (json.loads(each) for each in self.log.splitlines() if f'"{request_id}"' in each)
+            return next((each for each in lines if each["side"] == side), None)
+
+        return wait_for(line, 60)
 
     def stop(self):
         self.process.terminate()

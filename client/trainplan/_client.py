@@ -13,7 +13,8 @@ from trainplan._errors import from_rpc_error, refusal
 from trainplan._json.read import read_message
 from trainplan._schema import LARGEST_MESSAGE_BYTES, METHODS, Method
 
-DEFAULT_TARGET, DEFAULT_TIMEOUT_SECONDS = "127.0.0.1:50051", 30.0
+DEFAULT_TARGET = "127.0.0.1:50051"
+DEFAULT_TIMEOUT_SECONDS = 30.0
 # Every call is a pure function, so any may be retried. A server that is stopping answers CANCELLED too.
 RETRIES = {
     "maxAttempts": 5, "initialBackoff": "0.1s", "maxBackoff": "0.6s", "backoffMultiplier": 2,
@@ -31,8 +32,15 @@ CHANNEL_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.min_reconnect_backoff_ms", 1500),
     ("grpc.dns_min_time_between_resolutions_ms", 500),
+    # Ping a server that has been silent for three seconds of a call. A frozen one is dropped three seconds later, and
+    # its calls are retried on another. The second timeout is the first one's name in newer releases of gRPC.
+    ("grpc.keepalive_time_ms", 3000),
+    ("grpc.keepalive_timeout_ms", 3000),
+    ("grpc.http2.ping_timeout_ms", 3000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 
+Metadata = Sequence[tuple[str, str]]
 Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response", bound=Message)
 Request_contra = TypeVar("Request_contra", contravariant=True)
@@ -97,7 +105,9 @@ class Calls:
 
         if "," in target and not target.startswith(("ipv4:", "ipv6:")):
             target = "ipv4:" + target.replace(" ", "").replace("localhost:", "127.0.0.1:")
-        options = [*CHANNEL_OPTIONS, *([("grpc.ssl_target_name_override", tls_server_name)] if tls_server_name else [])]
+        options: list[tuple[str, Any]] = list(CHANNEL_OPTIONS)
+        if tls_server_name:
+            options.append(("grpc.ssl_target_name_override", tls_server_name))
         if target.startswith(("127.", "localhost:", "[::1]", "ipv4:127.")):
             options.append(("grpc.enable_http_proxy", 0))  # a proxy in the environment cannot reach this machine
         library: Any = grpc.aio if self._is_async else grpc
@@ -110,14 +120,16 @@ class Calls:
             name: self._channel.unary_unary(each.path, None, each.response.FromString) for name, each in METHODS.items()
         }
         self._metadata = [("authorization", f"Bearer {token.strip()}")] if token else []
-        self._timeout, self._rpc_error = timeout, grpc.RpcError
+        self._timeout = timeout
+        self._rpc_error = grpc.RpcError
 
-    def _send(self, method: Method, request: Any, timeout: float | None, metadata: Sequence[tuple[str, str]]) -> Any:
+    def _send(self, stub: Any, method: Method, request: Any, timeout: float | None, metadata: Metadata = ()) -> Any:
         message = request if isinstance(request, method.request) else read_message(method.request, request or {})
-        if len(data := message.SerializeToString()) > LARGEST_MESSAGE_BYTES:
+        data = message.SerializeToString()
+        if len(data) > LARGEST_MESSAGE_BYTES:
             raise refusal("BODY_TOO_LARGE", "", f"is over the limit of {LARGEST_MESSAGE_BYTES:,} bytes")
         timeout = self._timeout if timeout is None else timeout
-        return self._stubs[method.name](data, timeout=timeout, metadata=(*self._metadata, *metadata))
+        return stub(data, timeout=timeout, metadata=(*self._metadata, *metadata))
 
 
 class Client(Calls):
@@ -129,12 +141,16 @@ class Client(Calls):
         request: Any = None,
         *,
         timeout: float | None = None,
-        metadata: Sequence[tuple[str, str]] = (),
+        metadata: Metadata = (),
     ) -> Any:
         try:
-            return self._send(method, request, timeout, metadata)
+            return self._send(self._stubs[method.name], method, request, timeout, metadata)
         except self._rpc_error as error:
             raise from_rpc_error(error) from error
+
+    def _start(self, method: Method, request: Any, *, timeout: float, metadata: Metadata) -> Any:
+        """Returns gRPC's future at once, so that the gateway can cancel the call."""
+        return self._send(self._stubs[method.name].future, method, request, timeout, metadata)
 
     def close(self) -> None:
         self._channel.close()
@@ -153,7 +169,7 @@ class AsyncClient(Calls):
 
     async def _call(self, method: Method, request: Any = None, *, timeout: float | None = None) -> Any:
         try:
-            return await self._send(method, request, timeout, ())
+            return await self._send(self._stubs[method.name], method, request, timeout)
         except self._rpc_error as error:
             raise from_rpc_error(error) from error
 

@@ -29,6 +29,8 @@ def read_text(name: str | Path, flag: str) -> str:
 def read_data(name: str | Path, flag: str) -> Any:
     """A file of JSON or YAML."""
     text = read_text(name, flag)
+    if not text.strip():
+        raise refusal("MALFORMED", flag, "is empty")
     try:
         return parse_json(text, flag)
     except InvalidRequestError as error:

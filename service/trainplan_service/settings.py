@@ -23,7 +23,7 @@ class Settings:
         None, "with --only http, the gRPC servers: HOST:PORT, or several IPv4 ones with commas"
     )
     workers: int = _setting(2, "the gateway's processes", int)
-    heavy_calls: int = _setting(8, "PlanRun and Bulk calls admitted at once; more are shed", int)
+    heavy_calls: int = _setting(8, "long calls, such as large plans, admitted at once; more are shed", int)
     timeout_seconds: float = _setting(30.0, "the longest that a call may take", float)
     drain_seconds: float = _setting(0.0, "on SIGTERM, how long to fail probes but still answer", float)
     metrics_port: int | None = _setting(None, "with --only grpc, a port for Prometheus metrics", int)

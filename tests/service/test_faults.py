@@ -120,3 +120,25 @@ def test_killing_one_of_two_servers_under_load_loses_no_call():
             done.set()
         assert [each.exception() for each in callers] == [None] * 6
         assert set(statuses) == {200}
+
+
+def test_calls_move_away_from_a_frozen_server_and_return_when_it_thaws():
+    with (
+        Service("--only", "grpc") as first,
+        Service("--only", "grpc") as second,
+        Service("--only", "http", "--workers", "1", "--backend", f"{first.target},{second.target}") as gateway,
+    ):
+
+        def the_first_answers():
+            before = first.log.count("ComputeBatch")
+            assert gateway.http("/v1/batch", BATCH)[0] == 200
+            return first.log.count("ComputeBatch") > before
+
+        wait_for(the_first_answers)
+        first.process.send_signal(signal.SIGSTOP)
+        try:
+            assert [gateway.http("/v1/batch", BATCH)[0] for _ in range(10)] == [200] * 10
+            assert gateway.http("/readyz")[0] == 200
+        finally:
+            first.process.send_signal(signal.SIGCONT)
+        wait_for(the_first_answers)

@@ -8,10 +8,13 @@ from contextlib import ExitStack
 
 import grpc
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.servers import Service, wait_for
-from trainplan import Client, DeadlineExceededError, InvalidRequestError
+from trainplan import Client, InvalidRequestError
 from trainplan._schema import LARGEST_MESSAGE_BYTES, METHODS
+from trainplan_service.server.main import THREADS
 
 BATCH = {"per_device_batch_size": 4}
 PLAN = {
@@ -29,7 +32,9 @@ def test_stalled_callers_block_no_one_and_are_dropped(service):
             stack.enter_context(socket.create_connection(("127.0.0.1", service.http_port), 60)) for _ in range(100)
         ]
         for index, each in enumerate(sockets):  # half stall in their headers, half in their body
-            each.sendall(b"POST /v1/batch HTTP/1.1\r\nHost: x\r\n" + b"Content-Length: 99\r\n\r\n{" * (index % 2))
+            each.sendall(
+                b"POST /v1/batch HTTP/1.1\r\nHost: x\r\n" + (b"Content-Length: 99\r\n\r\n{" if index % 2 else b"")
+            )
         stub = stack.enter_context(grpc.insecure_channel(service.target)).stream_unary(METHODS["ComputeBatch"].path)
         stalled = [stub.future(iter(never.wait, True)) for _ in range(50)]
         assert [
@@ -38,6 +43,38 @@ def test_stalled_callers_block_no_one_and_are_dropped(service):
         assert {each.exception(60).code() for each in stalled} == {grpc.StatusCode.CANCELLED}
         assert sockets[0].recv(100) == b""
         assert sockets[1].recv(100).startswith(b"HTTP/1.1 408")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/grpc.health.v1.Health/Check",
+        "/grpc.health.v1.Health/Watch",
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+        METHODS["ComputeBatch"].path,
+    ],
+)
+def test_more_silent_calls_than_threads_block_no_one(service, path):
+    never = threading.Event()
+    with ExitStack() as stack:
+        stack.callback(never.set)
+        channel = stack.enter_context(grpc.insecure_channel(service.target))
+        silent = [channel.stream_stream(path)(iter(never.wait, True)) for _ in range(THREADS + 20)]
+        # On the same connection, this call arrives after all of them.
+        assert channel.unary_unary(METHODS["ListPresets"].path)(b"", timeout=60)
+        assert service.http("/v1/batch", BATCH)[0] == 200
+        assert silent[0].exception(90).code() == grpc.StatusCode.CANCELLED
+
+
+def test_watchers_of_health_hold_no_thread_and_hear_of_the_stop():
+    with Service("--only", "grpc", "--drain-seconds", "3") as server, grpc.insecure_channel(server.target) as channel:
+        watchers = []
+        for _ in range(THREADS + 20):
+            watchers.append(HealthStub(channel).Watch(HealthCheckRequest(), timeout=120))
+            assert next(watchers[-1]).status == HealthCheckResponse.SERVING
+        assert channel.unary_unary(METHODS["ListPresets"].path)(b"", timeout=60)
+        server.process.terminate()
+        assert {next(each).status for each in watchers} == {HealthCheckResponse.NOT_SERVING}
 
 
 def test_a_flood_of_heavy_calls_is_shed_while_small_ones_answer():
@@ -51,15 +88,6 @@ def test_a_flood_of_heavy_calls_is_shed_while_small_ones_answer():
             for status, answer, headers in (each.result() for each in flood)
         }
         assert outcomes == {(200, None, None), (429, 8, "1")}
-
-
-def test_work_stops_at_the_callers_deadline(service):
-    with Client(service.target) as client, pytest.raises(DeadlineExceededError):
-        client._call(
-            METHODS["Bulk"], {"requests": [{"plan": PLAN}] * 1000}, timeout=0.3, metadata=[("x-request-id", "late")]
-        )
-    line = wait_for(lambda: next((line for line in service.log.splitlines() if '"late"' in line), None))
-    assert "DEADLINE_EXCEEDED" in line or "CANCELLED" in line
 
 
 def test_a_full_bulk_gets_through_a_stock_client_or_is_refused(service):

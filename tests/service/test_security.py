@@ -69,3 +69,28 @@ def test_an_unexpected_failure_goes_to_the_log_and_not_to_the_caller(capsys):
     assert "inner detail" in capsys.readouterr().err
     assert "inner detail" not in failure.message
     assert "id-1" in failure.message
+
+
+@pytest.mark.parametrize("token", [" ", "\n", "caf\xe9"], ids=ascii)
+def test_a_token_that_cannot_be_used_stops_the_start(token):
+    with Service(wait=False, TRAINPLAN_TOKEN=token) as service:
+        assert service.process.wait(60) == 2
+        assert service.log.startswith("trainplan: TRAINPLAN_TOKEN")
+
+
+@pytest.mark.parametrize(
+    ("flag", "wrong"),
+    [("ca", "notes"), ("ca", "key"), ("ca", "missing"), ("cert", "notes"), ("key", "notes"), ("key", "other_key")],
+)
+def test_a_tls_file_of_the_wrong_kind_stops_the_start(tmp_path, flag, wrong):
+    authority = trustme.CA()
+    issued = authority.issue_cert("planner.test")
+    authority.cert_pem.write_to_path(tmp_path / "ca")
+    authority.private_key_pem.write_to_path(tmp_path / "other_key")
+    issued.cert_chain_pems[0].write_to_path(tmp_path / "cert")
+    issued.private_key_pem.write_to_path(tmp_path / "key")
+    (tmp_path / "notes").write_text("no certificate")
+    files = {"ca": "ca", "cert": "cert", "key": "key"} | {flag: wrong}
+    with Service(*(f"--tls-{name}={tmp_path / file}" for name, file in files.items()), wait=False) as service:
+        assert service.process.wait(60) == 2
+        assert service.log.startswith(f"trainplan: --tls-{flag} is")

@@ -1,5 +1,6 @@
 """Sets up PyYAML's safe loader to give what `parse_json` gives for the same request."""
 
+import textwrap
 from decimal import Decimal
 from typing import Any
 
@@ -28,6 +29,13 @@ def parse_yaml(text: str, path: str) -> Any:
     try:
         return yaml.load(text, _RequestLoader)
     except YAML_ERRORS as error:
-        mark = getattr(error, "problem_mark", None)
-        detail = f"see line {mark.line + 1}" if mark else "it has a control character, or a value that suits no type"
-        raise refusal("MALFORMED", path, f"is neither JSON nor YAML: {detail}") from None
+        raise refusal("MALFORMED", path, f"is neither JSON nor YAML: {_describe(error, text)}") from None
+
+
+def _describe(error: Exception, text: str) -> str:
+    if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
+        return "it has a control character, or a value that does not suit its type"
+    problem = f"see line {error.problem_mark.line + 1} ({textwrap.shorten(str(error.problem), 100)})"
+    if "\N{NO-BREAK SPACE}" in text:
+        problem += "; the file has no-break spaces, which YAML does not take for spaces"
+    return problem

@@ -61,7 +61,7 @@ CALLS = {
     "EstimateMemory": Call(estimates.EstimateMemoryRequest, estimate_memory),
     "EstimateThroughput": Call(estimates.EstimateThroughputRequest, estimate_throughput),
     "PlanRun": Call(plan.PlanRunRequest, plan_run, interruptible=True),
-    "CheckConfig": Call(check.CheckConfigRequest, check_config),
+    "CheckConfig": Call(check.CheckConfigRequest, check_config, interruptible=True),
     "ListGpus": Call(catalog.ListGpusRequest, list_gpus),
     "ListModels": Call(catalog.ListModelsRequest, list_models),
     "ListInstances": Call(catalog.ListInstancesRequest, list_instances),
@@ -70,7 +70,7 @@ CALLS = {
 
 
 def answer(name: str, request: Any, rows: Catalog, check_interrupt: Callable[[], None]) -> Any:
-    """`check_interrupt` stops a long search by raising."""
+    """`check_interrupt` stops a long search or parse by raising."""
     check_limits(request)
     call = CALLS[name]
     if call.interruptible:

@@ -3,13 +3,14 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-import gevent
 import grpc
 from flask import Flask, Response, g, request
 from flask_swagger_ui import get_swaggerui_blueprint
+from gevent.lock import BoundedSemaphore
 from grpc_health.v1 import health_pb2
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
@@ -17,8 +18,9 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from trainplan import Client, InvalidRequestError, TrainplanError, to_dict
 from trainplan._errors import refusal, status_json
 from trainplan._json.read import nest, parse_json, read_message
-from trainplan._schema import LARGEST_MESSAGE_BYTES, METHODS, Method
+from trainplan._schema import METHODS, Method
 from trainplan_service.auth import check_token
+from trainplan_service.gateway.caller import Caller, read_body
 from trainplan_service.gateway.openapi import openapi_document
 from trainplan_service.settings import Settings
 from trainplan_service.telemetry import REQUEST_ID, Recorder, all_processes, log_failure, request_id
@@ -27,10 +29,13 @@ from trainplan_service.telemetry import REQUEST_ID, Recorder, all_processes, log
 STATUS_BY_CODE = {
     "INVALID_ARGUMENT": 400, "OUT_OF_RANGE": 400, "FAILED_PRECONDITION": 400, "UNAUTHENTICATED": 401,
     "PERMISSION_DENIED": 403, "NOT_FOUND": 404, "RESOURCE_EXHAUSTED": 429, "UNIMPLEMENTED": 501,
-    "UNAVAILABLE": 503, "DEADLINE_EXCEEDED": 504,
+    "UNAVAILABLE": 503, "DEADLINE_EXCEEDED": 504, "CANCELLED": 499,
 }  # fmt: skip
 STATUS_BY_REASON = {"METHOD_NOT_ALLOWED": 405, "BODY_TIMEOUT": 408, "BODY_TOO_LARGE": 413}
-BODY_SECONDS, PROBE_SECONDS = 10, 1
+HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+PROBE_SECONDS = 1
+LARGEST_SMALL_BYTES = 2**15
+LARGE_BODIES_AT_ONCE = 2  # as Python objects, a body takes many times its size
 POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 DOCS_POLICY = POLICY + "; script-src 'self' 'unsafe-inline'"  # Swagger UI starts from an inline script
 
@@ -50,10 +55,16 @@ def create_app(settings: Settings, is_draining: Callable[[], bool] = lambda: Fal
         "/grpc.health.v1.Health/Check", None, health_pb2.HealthCheckResponse.FromString
     )
 
+    large_bodies = BoundedSemaphore(LARGE_BODIES_AT_ONCE)
+
     def call(method: Method) -> Response:
         check_token(settings.token, request.headers.get("Authorization"))
-        message = read_message(method.request, _fields(method))
-        return _json(to_dict(client._call(method, message, metadata=[(REQUEST_ID, g.id)])))
+        body = read_body()
+        caller = Caller(settings.timeout_seconds)
+        with large_bodies if len(body) > LARGEST_SMALL_BYTES else nullcontext():
+            message = read_message(method.request, _fields(method, body, caller), caller.check_interrupt)
+        future = client._start(method, message, timeout=caller.seconds_left(), metadata=[(REQUEST_ID, g.id)])
+        return _json(to_dict(caller.wait_for(future)))
 
     def ready() -> Response:
         try:
@@ -86,11 +97,14 @@ def create_app(settings: Settings, is_draining: Callable[[], bool] = lambda: Fal
 
     @app.before_request
     def start() -> None:
-        g.started, g.id, g.reason = time.monotonic(), request_id(request.headers.get(REQUEST_ID)), None
+        g.started = time.monotonic()
+        g.id = request_id(request.headers.get(REQUEST_ID))
+        g.reason = None
 
     @app.after_request
     def finish(response: Response) -> Response:
-        response.headers["X-Request-Id"], response.headers["X-Content-Type-Options"] = g.id, "nosniff"
+        response.headers["X-Request-Id"] = g.id
+        response.headers["X-Content-Type-Options"] = "nosniff"
         if response.mimetype == "text/html":
             response.headers["Content-Security-Policy"] = DOCS_POLICY if request.blueprint else POLICY
         if request.endpoint in METHODS or response.status_code >= 400:
@@ -102,30 +116,13 @@ def create_app(settings: Settings, is_draining: Callable[[], bool] = lambda: Fal
     return app
 
 
-def _fields(method: Method) -> Any:
+def _fields(method: Method, body: bytes, caller: Caller) -> Any:
     """From the body or from the query string. Both at once would be ambiguous."""
-    body = _body()
     if not body.strip():
         return nest(method.request.DESCRIPTOR, request.args.items(multi=True))
     if request.args:
         raise refusal("CONFLICTING_FIELDS", "", "has both a body and a query string; put every field in one of them")
-    return parse_json(body)
-
-
-def _body() -> bytes:
-    """Read with a limit of its own, as Flask silently cuts a chunked body short."""
-    data = bytearray()
-    with gevent.Timeout(BODY_SECONDS, refusal("BODY_TIMEOUT", "", f"did not arrive within {BODY_SECONDS} seconds")):
-        try:
-            while max(len(data), request.content_length or 0) <= LARGEST_MESSAGE_BYTES:
-                if not (chunk := request.stream.read(2**16)):
-                    return bytes(data)
-                data += chunk
-        except TrainplanError:
-            raise
-        except Exception:  # gunicorn has an exception for each way to break chunked encoding
-            raise refusal("MALFORMED", "", "has a body that is cut off or wrongly encoded") from None
-    raise refusal("BODY_TOO_LARGE", "", f"is over the limit of {LARGEST_MESSAGE_BYTES:,} bytes")
+    return parse_json(body, check_interrupt=caller.check_interrupt)
 
 
 def _json(value: Any, status: int = 200) -> Response:
@@ -146,10 +143,8 @@ def _error(error: Exception) -> Response:
         failure = InvalidRequestError("INVALID_ARGUMENT", "MALFORMED", f"The request is not valid HTTP: {error.name}.")
     else:
         failure = log_failure("http", g.id, error)
-    status, g.reason = STATUS_BY_REASON.get(failure.reason) or STATUS_BY_CODE.get(failure.code, 500), failure.reason
+    g.reason = failure.reason
+    status = STATUS_BY_REASON.get(failure.reason) or STATUS_BY_CODE.get(failure.code, 500)
     response = _json(status_json(failure), status)
-    response.headers.update(
-        headers
-        | {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}.get(status, {})
-    )
+    response.headers.update(headers | HEADERS_BY_STATUS.get(status, {}))
     return response

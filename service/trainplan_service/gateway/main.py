@@ -13,7 +13,7 @@ from gunicorn.arbiter import Arbiter
 
 from trainplan_service.settings import Settings
 
-GRPC_THREADS = 128  # under gevent, each gRPC call in flight waits on one
+GRPC_THREADS = 128  # under gevent, gRPC waits on these: one for all of the calls, and one for each probe
 LONGEST_REQUEST_LINE = 8190  # the most that gunicorn allows
 
 

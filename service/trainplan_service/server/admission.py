@@ -1,55 +1,83 @@
-"""Keeps threads free for small calls: heavy ones take turns or are shed, and stalled ones are cancelled."""
+"""Bounds each call's work by what it costs. Cheap calls never wait; dear ones take turns, or are shed."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from typing import Self
 
 import grpc
 
-from trainplan._errors import OverloadedError
+from trainplan._errors import DeadlineExceededError, OverloadedError, TrainplanError
 
-RUNNING_AT_ONCE = 2  # they share one core; the second lets a plan pass a long Bulk
-STALL_SECONDS, POLL_SECONDS = 5.0, 0.05
-
-
-class HeavyCalls:
-    def __init__(self, admitted: int) -> None:
-        self._admitted, self._running = threading.Semaphore(admitted), threading.Semaphore(RUNNING_AT_ONCE)
-
-    @contextmanager
-    def turn(self, check_interrupt: Callable[[], None]) -> Iterator[None]:
-        if not self._admitted.acquire(blocking=False):
-            message = "Too many plans and bulk calls are under way. Try again in a second."
-            raise OverloadedError("RESOURCE_EXHAUSTED", "OVERLOADED", message)
-        try:
-            while not self._running.acquire(timeout=POLL_SECONDS):
-                check_interrupt()
-            try:
-                yield
-            finally:
-                self._running.release()
-        finally:
-            self._admitted.release()
+TURN_SECONDS = 0.02  # of CPU. A call is cheap until it has used one turn.
+CHECK_SECONDS = 0.002  # between looks at a call's deadline, caller and cost
+POLL_SECONDS = 0.05  # the same, while it waits in the line
 
 
-class StalledCalls:
-    """A call that never sends its message would hold its thread for ever."""
+class Line:
+    """The dear calls under way. The first one runs, and goes to the back when its turn is over."""
 
-    def __init__(self) -> None:
-        self._waiting: dict[grpc.ServicerContext, float] = {}
-        threading.Thread(target=self._cancel_stalled, daemon=True).start()
+    def __init__(self, longest: int) -> None:
+        self._longest = longest
+        self._calls: deque[Work] = deque()
+        self._moved = threading.Condition()
 
-    def receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes | None:
-        self._waiting[context] = time.monotonic()
-        try:
-            return next(messages, None)
-        finally:
-            del self._waiting[context]
+    def go_to_back(self, call: "Work") -> None:
+        with self._moved:
+            if call in self._calls:
+                self._calls.remove(call)
+            elif len(self._calls) >= self._longest:
+                message = "Too many long calls are under way. Try again in a second."
+                raise OverloadedError("RESOURCE_EXHAUSTED", "OVERLOADED", message)
+            self._calls.append(call)
+            self._moved.notify_all()
 
-    def _cancel_stalled(self) -> None:
-        while True:
-            time.sleep(1)
-            for context, since in self._waiting.copy().items():
-                if time.monotonic() - since > STALL_SECONDS:
-                    context.cancel()
+    def wait_until_first(self, call: "Work", seconds: float) -> bool:
+        with self._moved:
+            return self._moved.wait_for(lambda: self._calls[0] is call, seconds)
+
+    def leave(self, call: "Work") -> None:
+        with self._moved:
+            if call in self._calls:
+                self._calls.remove(call)
+                self._moved.notify_all()
+
+
+class Work:
+    """One call's claim on the processor. Use it in a `with`, in the thread that answers the call."""
+
+    def __init__(self, line: Line, context: grpc.ServicerContext, most_seconds: float) -> None:
+        self._line = line
+        self._context = context
+        now = time.monotonic()
+        self._deadline = now + most_seconds
+        self._next_check = now + CHECK_SECONDS
+        self._turn_ends = time.thread_time() + TURN_SECONDS
+
+    def check_interrupt(self) -> None:
+        """Every long loop calls this. It raises to stop the call, and blocks while it is another's turn."""
+        if time.monotonic() < self._next_check:
+            return
+        self._stop_if_unwanted()
+        if time.thread_time() > self._turn_ends:
+            self.wait_for_turn()
+        self._next_check = time.monotonic() + CHECK_SECONDS
+
+    def wait_for_turn(self) -> None:
+        self._line.go_to_back(self)
+        while not self._line.wait_until_first(self, POLL_SECONDS):
+            self._stop_if_unwanted()
+        self._turn_ends = time.thread_time() + TURN_SECONDS
+
+    def _stop_if_unwanted(self) -> None:
+        if time.monotonic() > self._deadline or self._context.time_remaining() == 0:
+            message = "The call did not finish within its deadline."
+            raise DeadlineExceededError("DEADLINE_EXCEEDED", "DEADLINE_EXCEEDED", message)
+        if not self._context.is_active():
+            raise TrainplanError("CANCELLED", "CANCELLED", "The caller cancelled the call.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._line.leave(self)

@@ -1,6 +1,6 @@
 """Between protobuf messages and the core's dataclasses, which have the same field names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
 from functools import cache, partial
 from typing import Any, get_args, get_origin, get_type_hints
@@ -9,10 +9,12 @@ from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from trainplan._json.read import LONGEST_LIST
 from trainplan._json.write import struct_to_dict
-from trainplan._schema import Descriptor, Field, enum_values, is_map, is_repeated, is_struct
+from trainplan._options import max_items
+from trainplan._schema import Descriptor, Field, enum_values, is_map, is_repeated, is_struct, request_messages
 from trainplan_service.core.errors import RefusalError
-from trainplan_service.core.limits import EXACT_MAX, INT32_MAX
+from trainplan_service.core.limits import EXACT_MAX, INT32_MAX, Items
 from trainplan_service.core.schema.job import Layout
 
 Reader = Callable[[Any, str], Any]  # a value and its path
@@ -21,10 +23,13 @@ Reader = Callable[[Any, str], Any]  # a value and its path
 def to_core(kind: type, message: Message, path: str = "") -> Any:
     """`kind` is the dataclass, or dict for only the fields that are set."""
     refuse_unknown_fields(message, path)
-    readers, fields = _readers(kind, message.DESCRIPTOR), {}
+    readers = _readers(kind, message.DESCRIPTOR)
+    fields = {}
     for field, value in message.ListFields():
         name, read = readers[field]
-        if read is None or (value := read(value, f"{path}.{name}" if path else name)) is not None:
+        if read:
+            value = read(value, f"{path}.{name}" if path else name)
+        if value is not None:
             fields[name] = value
     return kind(**fields)
 
@@ -50,13 +55,22 @@ def _reader(field: Field, hint: Any) -> Reader | None:
     elif field.message_type:
         kinds: list[Any] = [each for each in (hint, *get_args(hint)) if is_dataclass(each)]
         one = partial(to_core, dict if get_origin(hint) is dict else kinds[0])
-    if not is_repeated(field):
-        return one
-    if one is None:
-        return lambda values, _: list(values)
-    return lambda values, path: [
-        each for index, value in enumerate(values) if (each := one(value, f"{path}[{index}]")) is not None
-    ]
+    return partial(_read_list, one, _most_items(field)) if is_repeated(field) else one
+
+
+def _most_items(field: Field) -> int:
+    if field.containing_type.full_name not in request_messages():  # a section of a catalogue file
+        return LONGEST_LIST
+    return max_items(field)
+
+
+def _read_list(read_item: Reader | None, most: int, values: Sequence[Any], path: str) -> list[Any]:
+    """Counts the list before it converts any item. An unspecified enum value is left out."""
+    Items(most).check(values, path)
+    if read_item is None:
+        return list(values)
+    items = (read_item(value, f"{path}[{index}]") for index, value in enumerate(values))
+    return [item for item in items if item is not None]
 
 
 def _read_enum(names: dict[int, str], number: int, path: str) -> str | None:

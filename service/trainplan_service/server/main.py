@@ -9,37 +9,43 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
-from google.rpc import error_details_pb2  # noqa: F401 (so that reflection can describe an error's details)
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from prometheus_client import start_http_server
 
 from trainplan._errors import refusal
-from trainplan._schema import SERVICE
 from trainplan_service.server.catalog_files import load_catalog
 from trainplan_service.server.dispatch import Dispatcher
-from trainplan_service.server.servicer import ReflectionToken, Servicer
+from trainplan_service.server.servicer import Servicer
+from trainplan_service.server.stalls import StalledCalls
+from trainplan_service.server.standard_services import add_health, add_reflection
 from trainplan_service.settings import Settings
 from trainplan_service.telemetry import all_processes
 
-THREADS = 128  # mostly idle: they are there so that stalled callers cannot take them all
-SWITCH_SECONDS = 0.0005  # how soon a heavy call hands the interpreter to a small one
+THREADS = 128  # mostly idle: they are there so that slow callers cannot take them all
+MOST_CALLS = 512  # those that find no thread wait for one, and any more are shed
+SWITCH_SECONDS = 0.0005  # how soon a dear call hands the interpreter to a cheap one
 OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently take half the connections
     ("grpc.max_connection_age_ms", 120_000),  # clients then look the name up again, and find new replicas
     ("grpc.max_connection_age_grace_ms", 3_600_000),
+    # Allow the pings by which a client finds a frozen server.
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # Ping in turn, so that the calls of a caller that has vanished are cancelled.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 
 
 def run(settings: Settings) -> int:
-    servicer, probes = Servicer(Dispatcher(load_catalog(settings.catalog)), settings), health.HealthServicer()
-    interceptors: list[grpc.ServerInterceptor] = [ReflectionToken(settings.token)] if settings.token else []
+    stalled = StalledCalls(crowd=THREADS // 2)
+    servicer = Servicer(Dispatcher(load_catalog(settings.catalog)), settings, stalled)
     server = grpc.server(
-        ThreadPoolExecutor(THREADS), [servicer.handler()], interceptors, OPTIONS, maximum_concurrent_rpcs=THREADS
+        ThreadPoolExecutor(THREADS), [servicer.handler()], options=OPTIONS, maximum_concurrent_rpcs=MOST_CALLS
     )
-    health_pb2_grpc.add_HealthServicer_to_server(probes, server)
-    probes.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
-    reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    probes = add_health(server, stalled)
+    add_reflection(server, stalled, settings.token)
     _listen(server, settings)
     if settings.metrics_port:
         start_http_server(settings.metrics_port, settings.host, all_processes())
@@ -67,5 +73,5 @@ def _listen(server: grpc.Server, settings: Settings) -> None:
         else:
             server.add_insecure_port(address)
     except RuntimeError:
-        cause = "the port is taken" + ", or --tls-cert and --tls-key are not a PEM pair" * bool(settings.tls_cert)
+        cause = "the port is taken, or gRPC cannot use --tls-key" if settings.tls_key else "the port is taken"
         raise refusal("INVALID_VALUE", "--grpc-port", f"{address} cannot be served: {cause}") from None

@@ -1,5 +1,6 @@
 """CheckConfig: read a trainer's file and its attachments, then estimate what they resolve to."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +34,9 @@ from trainplan_service.core.workload import resolve_job
 ATTACHABLE: tuple[Format, ...] = ("accelerate", "deepspeed")  # in the order that they are read
 
 
-def check_config(request: CheckConfigRequest, catalog: Catalog) -> CheckConfigResponse:
+def check_config(
+    request: CheckConfigRequest, catalog: Catalog, check_interrupt: Callable[[], None] = lambda: None
+) -> CheckConfigResponse:
     given = {"job": request.job, "layout": request.layout, "run": request.run}
     paths = {f"{message}.{name}": value for message, fields in given.items() for name, value in fields.items()}
     gpu = find_gpu(Layout(**request.layout), catalog)
@@ -41,7 +44,7 @@ def check_config(request: CheckConfigRequest, catalog: Catalog) -> CheckConfigRe
         request={path: value for path, value in paths.items() if value not in (None, (), [])},
         supports_bf16=gpu is None or gpu.supports_bf16,
     )
-    file_format = _read_files(request, reading)
+    file_format = _read_files(request, reading, check_interrupt)
     try:
         return _estimate(file_format, reading, catalog, request.explain)
     except RefusalError as refusal:
@@ -51,20 +54,23 @@ def check_config(request: CheckConfigRequest, catalog: Catalog) -> CheckConfigRe
         raise RefusalError(refusal.reason, setting.key, f"({refusal.field}) {refusal.problem}") from None
 
 
-def _open(content: str | None, named: Format | None, prefix: str) -> tuple[Format, Source]:
+def _open(
+    content: str | None, named: Format | None, prefix: str, check_interrupt: Callable[[], None]
+) -> tuple[Format, Source]:
     if named and named not in READABLE:
         problem = f"is {named}, which is written but not read; give one of {', '.join(READABLE)}"
         raise RefusalError("UNSUPPORTED", f"{prefix}format", problem)
-    source = parse(required(content, f"{prefix}content", "give the config file's text"), f"{prefix}content")
+    text = required(content, f"{prefix}content", "give the config file's text")
+    source = parse(text, f"{prefix}content", check_interrupt)
     if source.is_python and named and not FORMATS[named].reads_python:
         raise RefusalError("CONFLICTING_FIELDS", f"{prefix}format", f"is {named}, but the file is a Python script")
     return named or detect(source, f"{prefix}format"), source
 
 
-def _read_files(request: CheckConfigRequest, reading: Reading) -> Format:
+def _read_files(request: CheckConfigRequest, reading: Reading, check_interrupt: Callable[[], None]) -> Format:
     """A trainer's file is read first, since it may name the others or hold DeepSpeed's settings itself."""
-    file_format, source = _open(request.content, request.format, "")
-    attached = _open_attachments(request, file_format)
+    file_format, source = _open(request.content, request.format, "", check_interrupt)
+    attached = _open_attachments(request, file_format, check_interrupt)
     if file_format not in ATTACHABLE:
         FORMATS[file_format].load_reader().read(source, reading)
     for name in ATTACHABLE:
@@ -81,11 +87,13 @@ def _read_files(request: CheckConfigRequest, reading: Reading) -> Format:
     return file_format
 
 
-def _open_attachments(request: CheckConfigRequest, file_format: Format) -> dict[Format, Source]:
+def _open_attachments(
+    request: CheckConfigRequest, file_format: Format, check_interrupt: Callable[[], None]
+) -> dict[Format, Source]:
     attached: dict[Format, Source] = {}
     for index, attachment in enumerate(request.attachments):
         field = f"attachments[{index}]"
-        name, source = _open(attachment.content, attachment.format, f"{field}.")
+        name, source = _open(attachment.content, attachment.format, f"{field}.", check_interrupt)
         if name not in ATTACHABLE:
             raise RefusalError("UNSUPPORTED", field, f"is in the {name} format; attach deepspeed or accelerate files")
         if name in attached or name == file_format:

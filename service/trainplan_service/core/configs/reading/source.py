@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 MOST_REFERENCES = 16  # in one chain of ${...}
+DOT_FOR_THOUSANDS = r"\d+\.\d{3}"  # "2.000" may mean two, or two thousand
 REFERENCE = r"\$\{([\w.]+)\}"
 
 
@@ -52,7 +53,9 @@ class Source:
         return value
 
     def raw(self, key: str) -> Any:
-        value, target = self.peek(key), key
+        """The value, with any ${reference} followed. The key, and each that it refers to, then counts as read."""
+        value = self.peek(key)
+        target = key
         for _ in range(MOST_REFERENCES):
             parts = tuple(target.split("."))
             self.opened.update(parts[:depth] for depth in range(1, len(parts)))
@@ -65,7 +68,8 @@ class Source:
             reference = re.fullmatch(REFERENCE, value)
             if not reference or reference[1].split(".")[0] not in self.tree:
                 raise self.invalid(key, value, "a value, or a ${reference} to another key of the file")
-            value, target = self.peek(reference[1]), reference[1]
+            target = reference[1]
+            value = self.peek(target)
         raise self.invalid(key, self.peek(key), "a reference that ends in a value")
 
     def first(self, *keys: str) -> str:
@@ -89,7 +93,8 @@ class Source:
         number, value = self.number(key), self.raw(key)
         if number is None:
             return None
-        if number % 1 or (isinstance(value, str) and re.fullmatch(r"\s*\d+\.\d{3}\s*", value)):
+        is_ambiguous = isinstance(value, str) and re.fullmatch(DOT_FOR_THOUSANDS, value.strip())
+        if is_ambiguous or not number.is_integer():
             raise self.invalid(key, value, "a whole number")
         if least is not None and number < least:
             raise self.invalid(key, value, f"{least} or more")
@@ -117,7 +122,7 @@ class Source:
     def names(self, key: str) -> list[str]:
         """A list of texts, or one text."""
         value = self.raw(key)
-        items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        items = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str | None) for item in items):
             raise self.invalid(key, value, "a list of names")
         return [item.strip() for item in items if item and item.strip()]
@@ -142,8 +147,8 @@ class Source:
         return RefusalError("TRAINER_WOULD_FAIL", self.label + key, problem)
 
     def refuse_duplicates(self, reader: str) -> None:
-        for key in self.duplicates:
-            raise self.would_fail(key, f"appears twice, which {reader} refuses; keep one")
+        if self.duplicates:
+            raise self.would_fail(self.duplicates[0], f"appears twice, which {reader} refuses; keep one")
 
 
 def shown(key: object) -> str:
