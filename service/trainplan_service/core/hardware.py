@@ -5,17 +5,29 @@ from typing import NamedTuple, Protocol
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, refuse_both, required
 from trainplan_service.core.exact import rational
-from trainplan_service.core.models.description import FULL, HALF, Recipe
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Offload, Sharding
 from trainplan_service.core.workload import Workload
 
-NODE_GPUS = 8
+NODE_GPUS = 8  # unless a layout says otherwise
+LARGEST_SPLIT = 1024  # that a refusal suggests
 DEEPSPEED = ("zero1", "zero2", "zero3")
 FSDP = ("fsdp", "hybrid")
 SHARDS_WEIGHTS = ("zero3", *FSDP)
-Split = tuple[int, int, int]  # the tensor, pipeline and context-parallel sizes
+SHARDS_GRADIENTS = ("zero2", *SHARDS_WEIGHTS)
+
+
+class Split(NamedTuple):
+    """The ways in which one replica of the model is cut."""
+
+    tensor: int
+    pipeline: int
+    context: int
+
+    @property
+    def gpus(self) -> int:
+        return self.tensor * self.pipeline * self.context
 
 
 class Parallel(Protocol):
@@ -32,12 +44,17 @@ class Placement(NamedTuple):
 
     gpus: int = 1
     per_node: int = 1
-    tensor: int = 1
+    tensor: int = 1  # the tensor-parallel size
     pipeline: int = 1
     context: int = 1
     sharding: Sharding = "ddp"
     offload: Offload = "none"
     checkpointing: CheckpointPolicy | None = None
+
+    @property
+    def slices(self) -> int:
+        """The parts into which tensor and pipeline parallelism cut the model."""
+        return self.tensor * self.pipeline
 
     @property
     def replicas(self) -> int:
@@ -46,33 +63,30 @@ class Placement(NamedTuple):
 
     @property
     def data(self) -> int:
+        """The data-parallel size: replicas that work on different examples."""
         return self.replicas // self.context
 
     @property
     def shards(self) -> int:
-        """GPUs over which sharded state is spread."""
+        """Replicas over which sharded state is spread."""
+        if self.sharding == "ddp":
+            return 1
         if self.sharding == "hybrid":
-            return min(self.replicas, max(self.per_node // self.tensor, 1))
-        return 1 if self.sharding == "ddp" else self.replicas
+            replicas_in_a_node = max(self.per_node // self.tensor, 1)
+            return min(self.replicas, replicas_in_a_node)
+        return self.replicas
 
     @property
-    def casts_weights(self) -> bool:
-        """The engine computes on 16-bit weights, and keeps any fp32 ones apart."""
-        shards = self.sharding != "ddp" and (self.gpus > 1 or self.offload != "none")
-        return shards or self.tensor * self.pipeline > 1
+    def weight_shards(self) -> int:
+        return self.shards if self.sharding in SHARDS_WEIGHTS else 1
 
-    def recipe(self, recipe: Recipe) -> Recipe:
-        """The operations that run here. DeepSpeed and Megatron cast the model in place of autocast; FSDP does both.
+    @property
+    def gradient_shards(self) -> int:
+        return self.shards if self.sharding in SHARDS_GRADIENTS else 1
 
-        Adapters under DeepSpeed are counted as PEFT makes them, in fp32, which is the larger case.
-        """
-        if self.checkpointing and recipe.lora_rank:
-            recipe = recipe._replace(checkpointing=True)
-        if not self.casts_weights or (recipe.weight_size == FULL and not recipe.autocast):
-            return recipe
-        if self.sharding in FSDP:
-            return recipe._replace(weight_size=HALF, adapter_size=HALF)
-        return recipe._replace(weight_size=HALF, autocast=recipe.autocast and bool(recipe.lora_rank))
+    @property
+    def spans_nodes(self) -> bool:
+        return self.gpus > self.per_node
 
 
 def data_parallel_size(layout: Parallel, prefix: str) -> int:
@@ -83,9 +97,14 @@ def data_parallel_size(layout: Parallel, prefix: str) -> int:
             f"tensor_parallel_size {layout.tensor_parallel_size} x pipeline_parallel_size "
             f"{layout.pipeline_parallel_size} x context_parallel_size {layout.context_parallel_size}"
         )
-        problem = f"is {gpus}, which is not a multiple of {sizes}; the nearest is {max(round(gpus / group), 1) * group}"
-        raise RefusalError("CONFLICTING_FIELDS", f"{prefix}gpu_count", problem)
+        raise _not_a_multiple(f"{prefix}gpu_count", gpus, group, sizes)
     return gpus // group
+
+
+def _not_a_multiple(field: str, gpus: int, group: int, group_name: str) -> RefusalError:
+    nearest = max(round(gpus / group), 1) * group
+    problem = f"is {gpus}, which is not a multiple of {group_name}; the nearest is {nearest}"
+    return RefusalError("CONFLICTING_FIELDS", field, problem)
 
 
 def find_gpu(layout: Layout, catalog: Catalog, prefix: str = "layout.") -> Gpu | None:
@@ -108,50 +127,54 @@ def place(layout: Layout, workload: Workload, prefix: str = "layout.") -> Placem
         raise RefusalError("CONFLICTING_FIELDS", f"{prefix}offload", problem)
     per_node = min(layout.gpus_per_node or NODE_GPUS, layout.gpu_count)
     if layout.gpus_per_node and layout.gpu_count % per_node:
-        nearest = max(round(layout.gpu_count / per_node), 1) * per_node
-        problem = (
-            f"is {layout.gpu_count}, which is not a multiple of gpus_per_node {per_node}; the nearest is {nearest}"
-        )
-        raise RefusalError("CONFLICTING_FIELDS", f"{prefix}gpu_count", problem)
+        raise _not_a_multiple(f"{prefix}gpu_count", layout.gpu_count, per_node, f"gpus_per_node {per_node}")
+    checkpointing = None
+    if layout.gradient_checkpointing and workload.totals.layers:
+        checkpointing = layout.checkpoint_policy or Layout.DEFAULT_CHECKPOINT_POLICY
     return Placement(
-        layout.gpu_count,
-        per_node,
-        layout.tensor_parallel_size,
-        layout.pipeline_parallel_size,
-        layout.context_parallel_size,
-        layout.sharding,
-        layout.offload,
-        (layout.checkpoint_policy or "full") if layout.gradient_checkpointing and workload.totals.layers else None,
+        gpus=layout.gpu_count,
+        per_node=per_node,
+        tensor=layout.tensor_parallel_size,
+        pipeline=layout.pipeline_parallel_size,
+        context=layout.context_parallel_size,
+        sharding=layout.sharding,
+        offload=layout.offload,
+        checkpointing=checkpointing,
     )
 
 
 def check_splits(layout: Layout, workload: Workload, prefix: str) -> None:
     """Refuse a parallel size that the model cannot be cut into."""
-    heads, tensor = workload.architecture.shape.num_key_value_heads, layout.tensor_parallel_size
+    heads = workload.architecture.shape.num_key_value_heads
+    tensor = layout.tensor_parallel_size
     if heads % tensor:
-        nearest = min(
-            (size for size in range(1, min(heads, 1024) + 1) if heads % size == 0), key=lambda n: abs(n - tensor)
-        )
+        dividing = [size for size in range(1, min(heads, LARGEST_SPLIT) + 1) if heads % size == 0]
+        nearest = min(dividing, key=lambda size: abs(size - tensor))
         problem = f"is {tensor}, which does not divide the model's {heads} key-value heads; the nearest is {nearest}"
         raise RefusalError("CONFLICTING_FIELDS", f"{prefix}tensor_parallel_size", problem)
-    for name, size, most, parts in (
-        ("pipeline_parallel_size", layout.pipeline_parallel_size, max(workload.totals.layers, 1), "layers"),
-        ("context_parallel_size", layout.context_parallel_size, workload.positions, "positions"),
-    ):
-        if size > most:
-            problem = f"is {size}, which is more than the {parts} to split; the nearest is {most}"
-            raise RefusalError("CONFLICTING_FIELDS", prefix + name, problem)
+    layers = max(workload.totals.layers, 1)
+    if layout.pipeline_parallel_size > layers:
+        raise _too_many_parts(f"{prefix}pipeline_parallel_size", layout.pipeline_parallel_size, layers, "layers")
+    if layout.context_parallel_size > workload.positions:
+        field = f"{prefix}context_parallel_size"
+        raise _too_many_parts(field, layout.context_parallel_size, workload.positions, "positions")
+
+
+def _too_many_parts(field: str, size: int, most: int, parts: str) -> RefusalError:
+    problem = f"is {size}, which is more than the {parts} to split; the nearest is {most}"
+    return RefusalError("CONFLICTING_FIELDS", field, problem)
 
 
 def cannot_run(workload: Workload, gpu: Gpu) -> list[Notice]:
     """What the recipe needs and the GPU lacks."""
-    job, name, found = workload.job, gpu.name or "This GPU", []
+    job = workload.job
+    name = gpu.name or "This GPU"
+    found = []
     if job.precision in ("bf16", "bf16_mixed") and not gpu.supports_bf16:
         found.append(Notice("gpu_lacks_bf16", f"{name} has no bf16 arithmetic; set job.precision to fp16_mixed."))
     if job.attention == "flash_attention" and gpu.supports_flash_attention is False:
-        found.append(
-            Notice("gpu_lacks_flash_attention", f"{name} cannot run FlashAttention 2; set job.attention to sdpa.")
-        )
+        message = f"{name} cannot run FlashAttention 2; set job.attention to sdpa."
+        found.append(Notice("gpu_lacks_flash_attention", message))
     return found
 
 
@@ -160,8 +183,7 @@ def layout_warnings(layout: Layout, workload: Workload, gpu: Gpu | None) -> list
     if layout.checkpoint_policy not in (None, "full") and not layout.gradient_checkpointing:
         found.append(Notice("field_ignored", "layout.checkpoint_policy has no effect without gradient_checkpointing."))
     if layout.gradient_checkpointing and not workload.totals.layers:
-        message = (
-            f"layout.gradient_checkpointing has no effect: transformers' {workload.architecture.model_type} lacks it."
-        )
+        model_type = workload.architecture.model_type
+        message = f"layout.gradient_checkpointing has no effect: transformers' {model_type} lacks it."
         found.append(Notice("field_ignored", message))
     return found

@@ -182,7 +182,7 @@ def test_the_range_of_a_count(model_type, key, least, most):
             "is 3, which does not divide the 8 attention heads",
         ),
         (MIXTRAL | {"num_experts_per_tok": 9}, "num_experts_per_tok", "is 9, but must be from 1 to the 8 experts"),
-        ({"model_type": "deepseek_v2"}, "num_experts_per_tok", "is None, but must be from 1 to the 64 experts"),
+        ({"model_type": "deepseek_v2"}, "num_experts_per_tok", "is unset, but must be from 1 to the 64 experts"),
         ({"model_type": "resnet", "depths": [1] * 17}, "depths", "must be a list of up to 16 items"),
         ({"model_type": "resnet", "depths": [1, 4097, 1, 1]}, "depths", "must be a whole number from 1 to 4,096"),
         (

@@ -1,11 +1,15 @@
 """A placement's memory at one sequence length: the peak, what a card must have beyond it, and the verdict."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.limits import INT32_MAX
-from trainplan_service.core.memory.moments import Moment, moments
-from trainplan_service.core.models.description import FULL
+from trainplan_service.core.memory.moments import Moment, Moments, moments
+from trainplan_service.core.memory.shares import Term
+from trainplan_service.core.models.description import HALF
+from trainplan_service.core.models.dimensions import Lengths, Scale
+from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.estimates import Verdict
 from trainplan_service.core.workload import Workload
 
@@ -17,20 +21,34 @@ NCCL_BYTES = 1536 * MIB
 # about 30% of that memory on top of the peak, some of it cache that would be given back. We allow one part in four.
 FRAGMENTATION_PARTS = 4
 
-# At one moment, fixed + per_example x the micro batch are allocated; then the moment, its rows and their length.
-Line = tuple[int, int, Moment, int, int]
+
+class Line(NamedTuple):
+    """At one moment, `fixed + per_example x the micro batch` bytes are allocated."""
+
+    fixed: int
+    per_example: int
+    moment: Moment
+    lengths: Lengths
 
 
 class Footprint(NamedTuple):
     lines: list[Line]
-    context: int  # GPUs that split each row
     resident: int  # bytes that are allocated once, and so do not fragment
-    outside: int  # bytes that PyTorch does not count
+    nccl: int
+    paged: int
     host_fixed: int  # bytes on each node
     host_per_example: int
 
+    @property
+    def outside(self) -> int:
+        """Bytes on the card that PyTorch does not count."""
+        return CUDA_CONTEXT_BYTES + self.nccl + self.paged
+
     def peak(self, batch: int) -> int:
-        return max([line[0] + line[1] * batch for line in self.lines])
+        return max([line.fixed + line.per_example * batch for line in self.lines])
+
+    def fullest_line(self, batch: int) -> Line:
+        return max(self.lines, key=lambda line: line.fixed + line.per_example * batch)
 
     def fragmentation(self, peak: int) -> int:
         return (peak - self.resident) // FRAGMENTATION_PARTS
@@ -39,60 +57,109 @@ class Footprint(NamedTuple):
         return peak + self.outside + self.fragmentation(peak)
 
     def verdict(self, peak: int, usable: int) -> Verdict:
-        return "fits" if self.required(peak) <= usable else "tight" if peak + self.outside <= usable else "does_not_fit"
+        if self.required(peak) <= usable:
+            return "fits"
+        return "tight" if peak + self.outside <= usable else "does_not_fit"
 
     def largest_batch(self, usable: int) -> int:
-        """`required` solved for the peak, then each line solved for the batch."""
-        room = usable - self.outside - self.resident
-        highest = self.resident + (FRAGMENTATION_PARTS * room + FRAGMENTATION_PARTS - 1) // (FRAGMENTATION_PARTS + 1)
+        """Whose verdict is fits."""
+        highest = self._highest_peak(usable)
         largest = INT32_MAX
-        for fixed, per_example, _, _, _ in self.lines:
-            if fixed + per_example * largest > highest:
-                largest = max((highest - fixed) // per_example, 0) if per_example else 0
+        for line in self.lines:
+            if line.fixed > highest:
+                return 0
+            if line.per_example:
+                largest = min(largest, (highest - line.fixed) // line.per_example)
         return largest
+
+    def _highest_peak(self, usable: int) -> int:
+        """`required` solved for the peak. The largest x with x + x // n <= room is room - (room + 1) // (n + 1)."""
+        room = usable - self.outside - self.resident
+        return self.resident + room - (room + 1) // (FRAGMENTATION_PARTS + 1)
 
     def host(self, batch: int) -> int:
         return self.host_fixed + self.host_per_example * batch
 
-    def at_peak(self, batch: int) -> tuple[Moment, dict[str, int]]:
-        """The fullest moment, and its bytes by name."""
-        _, _, moment, rows, length = max(self.lines, key=lambda line: line[0] + line[1] * batch)
-        states, tensors, local = moment.states, moment.tensors, -(-length // self.context)
-        rows *= 1 if moment.phase == "evaluation" else batch
-        per_token = tensors.per_token - tensors.checkpoints - tensors.logits
-        return moment, {
-            "weights": states.weights,
-            "reference_model": states.reference,
-            "gradients": moment.gradients,
-            "optimizer_state": states.optimizer - states.paged,
-            "activations": rows * (tensors.per_row + local * per_token),
-            "checkpoints": rows * local * tensors.checkpoints,
-            "attention_scores": local * length * (rows * tensors.per_score + tensors.per_pair),
-            "logits": rows * local * tensors.logits,
-            "optimizer_temporaries" if moment.phase == "optimizer" else "weight_temporaries": tensors.fixed,
-            "communication_buffers": moment.buffers,
-        }
-
 
 def footprint(workload: Workload, placement: Placement, accumulation: int, eval_batch: int | None = None) -> Footprint:
-    recipe, rows, context = workload.recipe, workload.rows, placement.context
-    variants = [(recipe, workload.positions)]
-    if recipe.past_window and recipe.weight_size == FULL and not recipe.autocast:
-        # A batch just short of the window has no mask, so it gets the math kernel, which can need more.
-        variants.insert(0, (recipe._replace(past_window=False), workload.architecture.shape.sliding_window - 1))
-    in_flight = min(accumulation, max(placement.pipeline, 2))
+    accumulation = accumulation_that_matters(accumulation, placement)
     lines: list[Line] = []
-    for variant, length in variants:
-        found = moments(workload.architecture, variant, workload.job.optimizer, placement, in_flight, bool(eval_batch))
-        local = -(-length // context)
-        for moment in found.moments:
-            _, per_row, per_token, per_score, per_pair, _, _, _ = moment.tensors
-            fixed = moment.fixed + local * length * per_pair
-            per_example = rows * (per_row + local * (per_token + length * per_score))
-            if eval_batch and moment.phase == "evaluation":
-                lines.append((fixed + per_example * eval_batch, 0, moment, rows * eval_batch, length))
-            else:
-                lines.append((fixed, per_example, moment, rows, length))
-    outside = CUDA_CONTEXT_BYTES + NCCL_BYTES * (placement.gpus > 1) + found.paged
-    host_per_example = found.host_per_token * rows * local * placement.per_node
-    return Footprint(lines, context, found.resident, outside, found.host * placement.per_node, host_per_example)
+    for recipe, positions in _recipes_to_cover(workload):
+        found = moments(
+            workload.architecture, recipe, workload.job.optimizer, placement, accumulation, bool(eval_batch)
+        )
+        lengths = workload.lengths(positions)
+        units = _units(found.scales, lengths, placement.context)
+        lines += _lines(found, lengths, units, workload.rows, eval_batch or 0)
+
+    # The last recipe is the workload's own.
+    offloaded_per_row = max([_bytes(terms, units).per_row for terms in found.checkpoints_on_host], default=0)
+    return Footprint(
+        lines=lines,
+        resident=found.resident,
+        nccl=NCCL_BYTES if placement.gpus > 1 else 0,
+        paged=found.paged,
+        host_fixed=placement.per_node * found.host,
+        host_per_example=placement.per_node * workload.rows * offloaded_per_row,
+    )
+
+
+def accumulation_that_matters(accumulation: int, placement: Placement) -> int:
+    """More than one micro batch keeps the gradients, and more than fill the pipeline make no further difference."""
+    return min(accumulation, max(placement.pipeline, 2))
+
+
+def _recipes_to_cover(workload: Workload) -> list[tuple[Recipe, int]]:
+    """Each with its positions in a row.
+
+    In fp32, a batch just short of the sliding window has no mask. So it gets the math kernel, which can need more.
+    """
+    recipe, window = workload.recipe, workload.architecture.shape.sliding_window
+    if window and recipe.past_window and recipe.computes_in_fp32:
+        return [(recipe._replace(past_window=False), window - 1), (recipe, workload.positions)]
+    return [(recipe, workload.positions)]
+
+
+@lru_cache(maxsize=64)
+def _units(scales: tuple[Scale, ...], lengths: Lengths, context_parallel_size: int) -> dict[Scale, int]:
+    return {scale: int(scale.units(lengths, context_parallel_size)) for scale in scales}
+
+
+class _Bytes(NamedTuple):
+    fixed: int
+    per_row: int
+
+
+def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> _Bytes:
+    fixed = per_row = 0
+    for scale, size in terms:
+        if scale.per_row:
+            per_row += size * units[scale]
+        else:
+            fixed += size * units[scale]
+    return _Bytes(fixed, per_row)
+
+
+def _lines(found: Moments, lengths: Lengths, units: dict[Scale, int], rows: int, eval_batch: int) -> list[Line]:
+    """`rows` are those of one example. An evaluation batch does not grow with the micro batch."""
+    lines = []
+    for moment in found.training:
+        fixed, per_row = _bytes(moment.tensors.terms, units)
+        lines.append(Line(moment.apart_from_tensors + fixed, rows * per_row, moment, lengths))
+    for moment in found.evaluating:
+        fixed, per_row = _bytes(moment.tensors.terms, units)
+        lines.append(Line(moment.apart_from_tensors + fixed + eval_batch * rows * per_row, 0, moment, lengths))
+    return lines
+
+
+def least_state_bytes(workload: Workload, placement: Placement) -> int:
+    """A quick lower bound on the peak of full tuning: the average GPU's weights, gradients and AdamW's moments."""
+    if placement.offload == "all" or workload.recipe.has_adapters:
+        return 0
+    trained = workload.totals.trained
+    size = HALF * trained // placement.weight_shards
+    if placement.offload == "none":
+        size += HALF * trained // placement.gradient_shards
+        if workload.job.optimizer in ("adamw_fused", "adamw_foreach"):
+            size += 2 * workload.recipe.bytes_per_weight * trained // placement.shards
+    return size // placement.slices

@@ -1,17 +1,18 @@
-"""Plays one block forward and backward, and notes what is live at each moment."""
+"""Plays one block forward and backward, counting references as PyTorch does, and notes what is live at each moment."""
 
+from collections import Counter
 from collections.abc import Iterable
 from operator import ge
 from typing import NamedTuple
 
-from trainplan_service.core.models.description import FIXED, PAIRS, Block, Tensor
+from trainplan_service.core.models.description import BYTE, Block, Description, Op, Tensor
+from trainplan_service.core.models.dimensions import WEIGHT, Scale, checkpoints
 
-# A ledger has bytes for each scale of tensor, then these.
-CHECKPOINTS = PAIRS + 1  # bytes per token, of layer inputs kept for recomputation
-CAST_CACHE = PAIRS + 2  # bytes of autocast's weight copies that only its cache holds
-GRADIENTS = PAIRS + 3  # parameters whose gradient is done
+# What is live at one moment: bytes for each scale of `ledger_scales`, and last, the parameters whose gradient is done.
 Ledger = tuple[int, ...]
-EMPTY: Ledger = (0,) * (GRADIENTS + 1)
+
+CAST_CACHE = Scale("weight_temporaries", "width", per_row=False)  # weight copies that only autocast's cache holds
+NEVER_FREED = 2**30  # references to a tensor that another block made, and that is counted there
 
 
 class Pass(NamedTuple):
@@ -21,119 +22,177 @@ class Pass(NamedTuple):
     change: Ledger
 
 
+class Passes(NamedTuple):
+    forward: Pass
+    backward: Pass
+
+
+def ledger_scales(description: Description) -> tuple[Scale, ...]:
+    layer_inputs = dict.fromkeys(checkpoints(block.input.positions) for block in description.blocks if block.is_layer)
+    return (*description.scales, *layer_inputs, CAST_CACHE)
+
+
 def fullest(ledgers: Iterable[Ledger]) -> list[Ledger]:
     """Those that no other reaches in every entry. At any batch and length, one of them is the peak."""
     kept: list[Ledger] = []
     for ledger in sorted(set(ledgers), key=sum, reverse=True):
-        if not any(all(map(ge, other, ledger)) for other in kept):
+        for other in kept:
+            if all(map(ge, other, ledger)):
+                break
+        else:
             kept.append(ledger)
     return kept
 
 
 class _Memory:
-    """Counts references, as PyTorch does: a tensor's bytes are live while anything refers to it or to a view of it."""
+    """A tensor's bytes are live while anything refers to it, or to a view of it."""
 
-    def __init__(self) -> None:
-        self.live = list(EMPTY)
+    def __init__(self, scales: tuple[Scale, ...]) -> None:
+        self.live = dict.fromkeys(scales, 0)
+        self.gradients_done = 0
         self.references: dict[Tensor, int] = {}
         self.moments: list[Ledger] = []
 
-    def take(self, tensor: Tensor, references: int = 1) -> None:
-        """Add references, or with a negative count drop them."""
+    def refer(self, tensor: Tensor, times: int = 1) -> None:
         tensor = tensor.base or tensor
         before = self.references.get(tensor, 0)
-        after = self.references[tensor] = before + references
-        if not before or not after:
-            self.live[tensor.scale] += (bool(after) - bool(before)) * tensor.width * tensor.size
+        self.references[tensor] = before + times
+        if not before:
+            self.allocate(tensor)
 
-    def note(self, temporaries: Iterable[Tensor] = ()) -> None:
-        live = self.live.copy()
+    def drop(self, tensor: Tensor) -> None:
+        tensor = tensor.base or tensor
+        self.references[tensor] -= 1
+        if not self.references[tensor]:
+            self.free(tensor)
+
+    def is_live(self, tensor: Tensor) -> bool:
+        return bool(self.references.get(tensor.base or tensor))
+
+    def allocate(self, like: Tensor) -> None:
+        """Bytes of this tensor's size, such as its gradient, with no count of references."""
+        self.live[like.scale] += like.width * like.element_bytes
+
+    def free(self, like: Tensor) -> None:
+        self.live[like.scale] -= like.width * like.element_bytes
+
+    def note_moment(self, temporaries: tuple[Tensor, ...] = ()) -> None:
+        live = self.live.copy() if temporaries else self.live
         for tensor in temporaries:
-            live[tensor.scale] += tensor.width * tensor.size
-        self.moments.append(tuple(live))
+            live[tensor.scale] += tensor.width * tensor.element_bytes
+        self.moments.append((*live.values(), self.gradients_done))
 
-    def finish(self) -> Pass:
-        result = Pass(fullest(self.moments), tuple(self.live))
-        self.live, self.moments = list(EMPTY), []
-        return result
+    def finish_pass(self) -> Pass:
+        finished = Pass(fullest(self.moments), change=(*self.live.values(), self.gradients_done))
+        self.live = dict.fromkeys(self.live, 0)
+        self.moments = []
+        return finished
 
 
-def play(block: Block, checkpointed: bool) -> tuple[Pass, Pass]:
-    """Forward and backward. A block's input is counted in it, and its output in the next."""
-    memory = _Memory()
+def play(block: Block, scales: tuple[Scale, ...], checkpointed: bool, keeps_input: bool) -> Passes:
+    """A block's input is counted in it, and its output in the next block.
+
+    With `keeps_input`, the input and its gradient stay until the whole backward pass ends.
+    """
+    memory = _Memory(scales)
+    _forward(memory, block, saves=not checkpointed)
+    _fill_cast_cache(memory, block)
     if checkpointed:
-        _forward(memory, block, saves=False, caches=True)
-        memory.live[CHECKPOINTS] += block.input.bytes
-        forward = memory.finish()
-        memory.live[CHECKPOINTS] -= block.input.bytes
-        memory.take(block.input)
-        memory.live[block.output.scale] += block.output.bytes  # its gradient waits while the layer is recomputed
-        _forward(memory, block, saves=True, caches=False)
-        memory.live[block.output.scale] -= block.output.bytes
-    else:
-        _forward(memory, block, saves=True, caches=True)
-        forward = memory.finish()
+        memory.allocate(_as_checkpoint(block.input))
+    forward = memory.finish_pass()
+
+    if checkpointed:
+        _recompute(memory, block)
     _backward(memory, block)
     if checkpointed:
-        memory.take(block.input, -1)
-    return forward, memory.finish()
+        memory.drop(block.input)
+    if keeps_input:
+        memory.allocate(_as_checkpoint(block.input))
+        memory.allocate(_as_checkpoint(block.input))
+    return Passes(forward, backward=memory.finish_pass())
 
 
-def play_without_gradients(block: Block) -> Pass:
-    memory = _Memory()
-    _forward(memory, block, saves=False, caches=True)
-    return memory.finish()
+def play_without_gradients(block: Block, scales: tuple[Scale, ...]) -> Pass:
+    memory = _Memory(scales)
+    _forward(memory, block, saves=False)
+    _fill_cast_cache(memory, block)
+    return memory.finish_pass()
 
 
-def _forward(memory: _Memory, block: Block, saves: bool, caches: bool) -> None:
-    held = [block.input, *block.held, *(op.output for op in block.ops if op.cached)]
-    uses: dict[Tensor, int] = {}
-    for tensor in (*(each for op in block.ops for each in op.inputs), *held, block.output):
-        uses[tensor] = uses.get(tensor, 0) + 1
+def _as_checkpoint(x: Tensor) -> Tensor:
+    return Tensor(checkpoints(x.positions), x.width, x.element_bytes)
+
+
+def _forward(memory: _Memory, block: Block, saves: bool) -> None:
+    """A tensor is freed after its last use, unless it is saved for the backward pass or held until the end."""
+    held = [block.input, *block.held, *(op.output for op in block.ops if op.in_autocast_cache), block.output]
+    uses = Counter([tensor for op in block.ops for tensor in op.inputs] + held)
     own = {block.input, *(op.output for op in block.ops)}
-    for tensor in uses.keys() - own:  # another block's, and counted there
-        memory.references[tensor] = 1 << 30
-    memory.take(block.input, uses[block.input])
+    for tensor in uses.keys() - own:
+        memory.references[tensor] = NEVER_FREED
+
+    memory.refer(block.input, uses[block.input])
     for op in block.ops:
-        memory.take(op.output, uses.get(op.output, 0) + 1)
-        for tensor in op.saved if saves else ():
-            memory.take(tensor)
+        memory.refer(op.output, uses.get(op.output, 0) + 1)  # The operation itself is one, until it returns.
+        if saves:
+            for tensor in op.saved:
+                memory.refer(tensor)
         if op.kernels:
-            memory.note()
-        for tensor in (*op.inputs, op.output):
-            memory.take(tensor, -1)
-    for tensor in (*held, block.output):
-        memory.take(tensor, -1)
-    if caches:
-        memory.live[CAST_CACHE] += sum(
-            op.output.bytes for op in block.ops if op.cached and not memory.references[op.output]
-        )
-    if memory.references.get(block.output.base or block.output):  # saved here too, yet counted in the next block
-        memory.live[block.output.scale] -= block.output.bytes
+            memory.note_moment()
+        for tensor in op.inputs:
+            memory.drop(tensor)
+        memory.drop(op.output)
+    for tensor in held:
+        memory.drop(tensor)
+    if memory.is_live(block.output):  # It is saved here too, but counted in the next block.
+        memory.free(block.output)
+
+
+def _fill_cast_cache(memory: _Memory, block: Block) -> None:
+    """Autocast keeps its copies of trained weights until the whole forward pass ends, even those that none saved."""
+    for op in block.ops:
+        if op.in_autocast_cache and not memory.is_live(op.output):
+            memory.live[CAST_CACHE] += op.output.bytes
+
+
+def _recompute(memory: _Memory, block: Block) -> None:
+    """The checkpoint becomes the input again. The output's gradient waits while the forward pass is run once more."""
+    memory.free(_as_checkpoint(block.input))
+    memory.refer(block.input)
+    memory.allocate(block.output)
+    _forward(memory, block, saves=True)
+    memory.free(block.output)
 
 
 def _backward(memory: _Memory, block: Block) -> None:
-    live, output = memory.live, block.output
-    if memory.references.get(output.base or output):
-        live[output.scale] += output.bytes
-    waiting = {output}  # tensors whose gradient is live
-    live[output.scale] += output.bytes
+    if memory.is_live(block.output):  # The next block is done, so what is saved of it is counted here again.
+        memory.allocate(block.output)
+    with_gradient = {block.output}  # the tensors whose gradient is live
+    memory.allocate(block.output)
     for op in reversed(block.ops):
-        if op.output in waiting and op.output.needs_grad:
-            fresh = [tensor for tensor in op.inputs if tensor.needs_grad]
-            trained = op.weight if op.weight and op.weight.trained else None
-            made = (trained.stored_bytes if trained else 0) + max(op.pending_bytes, 0)
-            if op.kernels:
-                memory.note((*fresh, *op.scratch, Tensor(FIXED, made, 1)))
-            live[FIXED] += op.pending_bytes
-            live[GRADIENTS] += trained.elements if trained else 0
-            for tensor in set(fresh) - waiting:
-                live[tensor.scale] += tensor.bytes
-            waiting.update(fresh)
-        if op.output in waiting:
-            waiting.remove(op.output)
-            live[op.output.scale] -= op.output.bytes
+        if op.output in with_gradient:
+            if op.output.needs_grad:
+                _differentiate(memory, op, with_gradient)
+            with_gradient.remove(op.output)
+            memory.free(op.output)
         for tensor in op.saved:
-            memory.take(tensor, -1)
-    for tensor in waiting:  # the input's gradient is counted in the block before
-        live[tensor.scale] -= tensor.bytes
+            memory.drop(tensor)
+    for tensor in with_gradient:  # The input's gradient is counted in the block before.
+        memory.free(tensor)
+
+
+def _differentiate(memory: _Memory, op: Op, with_gradient: set[Tensor]) -> None:
+    """One operation's backward. It makes a gradient for each input, which is added to any that the input has."""
+    inputs = [tensor for tensor in op.inputs if tensor.needs_grad]
+    trained = op.weight if op.weight and op.weight.trained else None
+    if op.kernels:
+        weight_gradient_bytes = trained.stored_bytes if trained else max(op.waiting_gradient_bytes, 0)
+        weight_gradient = Tensor(WEIGHT, weight_gradient_bytes, BYTE)
+        memory.note_moment(temporaries=(*inputs, *op.backward_temporaries, weight_gradient))
+    memory.live[WEIGHT] += op.waiting_gradient_bytes
+    if trained:
+        memory.gradients_done += trained.elements
+    for tensor in inputs:
+        if tensor not in with_gradient:
+            with_gradient.add(tensor)
+            memory.allocate(tensor)

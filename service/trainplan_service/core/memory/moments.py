@@ -1,46 +1,55 @@
-"""The moments that can be a placement's peak, each as a polynomial in the micro batch and the sequence length."""
+"""The moments that can be a placement's peak: the engine's states beside the tensors of each phase."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
-from trainplan_service.core.hardware import FSDP, Placement
-from trainplan_service.core.memory.liveness import EMPTY, Ledger, fullest
-from trainplan_service.core.memory.states import States, count_states
+from trainplan_service.core.engines import engine_of
+from trainplan_service.core.engines.engine import Model, States
+from trainplan_service.core.hardware import Placement
+from trainplan_service.core.memory.liveness import Ledger, fullest
+from trainplan_service.core.memory.shares import Cuts, Tensors, Term, Waiting, fullest_shares, share_of
 from trainplan_service.core.memory.timeline import evaluation, timeline
 from trainplan_service.core.models.config import Architecture
-from trainplan_service.core.models.description import Recipe
+from trainplan_service.core.models.dimensions import Scale
+from trainplan_service.core.models.pipeline import PipelineStage
+from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.estimates import PeakPhase
 from trainplan_service.core.schema.job import Optimizer
 
 
-class Tensors(NamedTuple):
-    """Bytes on one GPU, apart from the model's states. The first six decide the peak; the rest name its parts."""
-
-    fixed: int
-    per_row: int
-    per_token: int
-    per_score: int  # times rows x tokens x tokens
-    per_pair: int  # times tokens x tokens
-    gradients_done: int  # in parameters
-    checkpoints: int  # of per_token
-    logits: int  # of per_token
-
-
 class Moment(NamedTuple):
-    fixed: int  # the states, `gradients`, `buffers` and `tensors.fixed`
-    tensors: Tensors
+    """Bytes on one GPU."""
+
     phase: PeakPhase
     states: States
-    gradients: int
+    tensors: Tensors
+    gradients: int  # of the states', those that exist by now
     buffers: int
+    optimizer_temporaries: int = 0
+
+    @property
+    def apart_from_tensors(self) -> int:
+        return self.states.resident + self.gradients + self.buffers + self.optimizer_temporaries
+
+
+class StageMoments(NamedTuple):
+    scales: tuple[Scale, ...]
+    states: States
+    training: list[Moment]
+    evaluating: list[Moment]
+    checkpoints_on_host: tuple[Term, ...]
 
 
 class Moments(NamedTuple):
-    moments: list[Moment]
-    resident: int  # bytes that are allocated once
-    paged: int
-    host: int
-    host_per_token: int
+    """Over all the stages of a pipeline."""
+
+    scales: tuple[Scale, ...]
+    training: list[Moment]
+    evaluating: list[Moment]
+    resident: int  # the least of any stage
+    paged: int  # the most of any stage
+    host: int  # the same
+    checkpoints_on_host: list[tuple[Term, ...]]  # for each stage that has any
 
 
 @lru_cache(maxsize=2048)
@@ -49,81 +58,90 @@ def moments(
     loaded: Recipe,
     optimizer: Optimizer,
     placement: Placement,
-    in_flight: int,
+    accumulation: int,
     evaluates: bool,
 ) -> Moments:
-    """`in_flight` is the accumulation, capped where more makes no difference."""
-    recipe, stages, policy = placement.recipe(loaded), placement.pipeline, placement.checkpointing
-    # With frozen weights, FSDP hooks each layer's input to learn when to free the layer (torch/distributed/fsdp,
-    # _register_post_backward_reshard_only_hook). In IBM's runs, each input and its gradient then outlast the layer.
-    keeps_inputs = bool(recipe.lora_rank) and placement.sharding in FSDP and placement.gpus > 1
-    # Fused stacks split norms and the loss too (sequence and vocabulary parallelism); transformers' own plan does not.
-    splits = placement.tensor, placement.tensor if recipe.fused else 1, policy == "offload"
-    found: list[Moment] = []
-    every: list[States] = []
-    offloaded = 0
     # The first stage has the embedding and the most micro batches in flight, the second may have larger layers, and
-    # the last has the head.
-    for stage in sorted({0, min(1, stages - 1), stages - 1}):
-        parameters, forward, backward, kept = timeline(architecture, recipe, policy, stage, stages, keeps_inputs)
-        states = count_states(loaded, optimizer, placement, parameters)
-        waiting = min(stages - stage, in_flight) - 1  # micro batches between their forward and their backward
-        held = states.gradients if in_flight > 1 or states.lasting_gradients else 0
-        for tensors in _on_one_gpu(forward, kept, waiting, *splits, False):
-            found.append(_moment("forward", tensors, states, held, states.forward_buffers))
-        for tensors in _on_one_gpu(backward, kept, waiting, *splits, not held):
-            done = held or states.gradients * tensors.gradients_done // max(parameters.trained, 1)
-            found.append(_moment("backward", tensors, states, done, states.backward_buffers))
-        stepping = Tensors(states.step_scratch, 0, 0, 0, 0, 0, 0, 0)
-        found.append(_moment("optimizer", stepping, states, states.gradients, states.step_buffers))
-        for tensors in (
-            _on_one_gpu(evaluation(architecture, recipe, stage, stages), EMPTY, 0, *splits, False) if evaluates else ()
-        ):
-            idle = states.gradients * states.lasting_gradients
-            found.append(_moment("evaluation", tensors, states, idle, states.forward_buffers))
-        every.append(states)
-        if policy == "offload":
-            offloaded = max(
-                offloaded, (waiting + 1) * _on_one_gpu((kept,), EMPTY, 0, *splits[:2], False, False)[0].checkpoints
-            )
-    by_size: dict[Ledger, Moment] = {
-        (each.fixed, *each.tensors[1:5], each.phase == "evaluation", each.phase != "evaluation"): each for each in found
-    }
+    # the last has the head. No other can hold more than these.
+    last = placement.pipeline - 1
+    candidates = [PipelineStage(number, of=placement.pipeline) for number in sorted({0, min(1, last), last})]
+    stages = [
+        _of_stage(architecture, loaded, optimizer, placement, each, accumulation, evaluates) for each in candidates
+    ]
     return Moments(
-        [by_size[size] for size in fullest(by_size)],
-        resident=min(each.resident for each in every),
-        paged=max(each.paged for each in every),
-        host=max(each.host for each in every),
-        host_per_token=offloaded,
+        scales=stages[0].scales,
+        training=_fullest([moment for stage in stages for moment in stage.training]),
+        evaluating=_fullest([moment for stage in stages for moment in stage.evaluating]),
+        resident=min(stage.states.resident for stage in stages),
+        paged=max(stage.states.optimizer.paged for stage in stages),
+        host=max(stage.states.host for stage in stages),
+        checkpoints_on_host=[stage.checkpoints_on_host for stage in stages if stage.checkpoints_on_host],
     )
 
 
-def _moment(phase: PeakPhase, tensors: Tensors, states: States, gradients: int, buffers: int) -> Moment:
-    return Moment(states.resident + gradients + buffers + tensors.fixed, tensors, phase, states, gradients, buffers)
+def _of_stage(
+    architecture: Architecture,
+    loaded: Recipe,
+    optimizer: Optimizer,
+    placement: Placement,
+    stage: PipelineStage,
+    accumulation: int,
+    evaluates: bool,
+) -> StageMoments:
+    engine = engine_of(placement)
+    running = engine.cast(loaded, placement)
+    if placement.checkpointing and running.has_adapters:
+        running = running._replace(embedding_needs_grad=True)
+    keeps_inputs = engine.keeps_inputs_of_frozen_layers and running.has_adapters and placement.gpus > 1
+    played = timeline(architecture, running, stage, placement.checkpointing, keeps_inputs)
+    states = engine.hold(Model(loaded, running, played.parameters, optimizer), placement)
+
+    # Fused stacks split the stream and the loss too. transformers' own plan for tensor parallelism does not.
+    cuts = Cuts(width=placement.tensor, sequence=placement.tensor if running.fused_kernels else 1)
+    offloads = placement.checkpointing == "offload"
+    # Under 1F1B, a stage runs as many micro batches forward as there are stages left, before its first backward.
+    in_flight = min(stage.of - stage.number, accumulation)
+    waiting = Waiting(micro_batches=in_flight - 1, each_keeps=played.kept)
+    gradients_are_there = accumulation > 1 or states.gradients_stay  # before this micro batch's backward pass
+
+    training = []
+    for tensors in fullest_shares(played.forward, waiting, cuts, offloads):
+        gradients = states.gradients if gradients_are_there else 0
+        training.append(Moment("forward", states, tensors, gradients, states.buffers.forward))
+    for tensors in fullest_shares(played.backward, waiting, cuts, offloads):
+        made_so_far = states.gradients * tensors.gradients_done // max(played.parameters.trained, 1)
+        gradients = states.gradients if gradients_are_there else made_so_far
+        training.append(Moment("backward", states, tensors, gradients, states.buffers.backward))
+    training.append(_optimizer_step(states, like=training[0].tensors))
+
+    evaluating = []
+    if evaluates:
+        for tensors in fullest_shares(evaluation(architecture, running, stage), Waiting(), cuts, offloads):
+            gradients = states.gradients if states.gradients_stay else 0
+            evaluating.append(Moment("evaluation", states, tensors, gradients, states.buffers.forward))
+
+    scales = played.forward.scales
+    on_host = _checkpoints(scales, played.kept, cuts, in_flight) if offloads else ()
+    return StageMoments(scales, states, training, evaluating, checkpoints_on_host=on_host)
 
 
-@lru_cache(maxsize=1024)
-def _on_one_gpu(
-    ledgers: tuple[Ledger, ...], kept: Ledger, waiting: int, tensor: int, stream: int, offloads: bool, growing: bool
-) -> list[Tensors]:
-    """Tensor parallelism splits the inner tensors `tensor` ways, and the residual stream and logits `stream` ways.
+def _optimizer_step(states: States, like: Tensors) -> Moment:
+    no_tensors = Tensors(terms=(), fixed=0, growth=(0,) * len(like.growth), gradients_done=0)
+    return Moment(
+        phase="optimizer",
+        states=states,
+        tensors=no_tensors,
+        gradients=states.gradients,
+        buffers=states.buffers.optimizer,
+        optimizer_temporaries=states.optimizer.temporaries,
+    )
 
-    `growing`: gradients appear as backward runs, rather than being there from an earlier micro batch.
-    """
-    by_size: dict[Ledger, Tensors] = {}
-    for ledger in ledgers:
-        if waiting:
-            ledger = tuple(own + waiting * other for own, other in zip(ledger, kept, strict=True))
-        fixed, per_row, hidden, inner, logits, scores, pairs, checkpoints, cast_cache, gradients = ledger
-        checkpoints, logits = 0 if offloads else checkpoints // stream, logits // stream
-        per_token = hidden // stream + inner // tensor + checkpoints + logits
-        size = (
-            (fixed + cast_cache) // tensor,
-            per_row,
-            per_token,
-            scores // tensor,
-            pairs // tensor,
-            gradients * growing,
-        )
-        by_size[size] = Tensors(*size, checkpoints, logits)
+
+def _checkpoints(scales: tuple[Scale, ...], kept: Ledger, cuts: Cuts, micro_batches: int) -> tuple[Term, ...]:
+    terms = share_of(scales, kept, cuts, offloads_checkpoints=False).terms
+    return tuple(Term(scale, micro_batches * size) for scale, size in terms if scale.part == "checkpoints")
+
+
+def _fullest(found: list[Moment]) -> list[Moment]:
+    by_size = {(each.apart_from_tensors + each.tensors.fixed, *each.tensors.growth): each for each in found}
     return [by_size[size] for size in fullest(by_size)]

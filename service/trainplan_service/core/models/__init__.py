@@ -1,1 +1,1 @@
-"""From a config.json to one description of a model: blocks of operations, which memory and throughput read."""
+"""From a config.json to a description of the model's forward pass, which both memory and speed read."""

@@ -1,22 +1,102 @@
-"""What a model family must provide, and what a config.json becomes once it is read."""
+"""What a model family provides: its config keys, its forward pass, and the few sizes that the rest of the core asks."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any
+from typing import ClassVar, NamedTuple
 
+from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.models.graph import Graph
+from trainplan_service.core.models.keys import ConfigKeys
+from trainplan_service.core.models.parts.mixers import HeadSizes
+from trainplan_service.core.models.towers import SiglipTower, VisionTower
 from trainplan_service.core.schema.job import Attention, Task
 
-Shape = SimpleNamespace  # the checked config keys, as attributes
+
+class Shape(NamedTuple):
+    """By transformers' names."""
+
+    hidden_size: int
+    num_key_value_heads: int = 1
+    head_dim: int = 1
+    num_local_experts: int = 0
+    num_experts_per_tok: int = 0
+    sliding_window: int | None = None
+    max_position_embeddings: int | None = None
+    image_size: int | None = None
+    patch_size: int | None = None
 
 
-@dataclass
-class Family:
-    build: Callable[[Graph, Shape], None]
-    defaults: dict[str, Any]  # every key that `build` reads from the config, with transformers' default
-    spellings: dict[str, str] = field(default_factory=dict)  # key -> what this family's config.json calls it
-    fixed: dict[str, Any] = field(default_factory=dict)  # what `build` reads and no config changes
-    derive: Callable[[Shape], None] = lambda shape: None  # fills in what follows from the other keys
-    tasks: tuple[Task, ...] = ("causal_lm", "sequence_classification")  # the default first
-    attention: tuple[Attention, ...] = ("sdpa", "eager", "flash_attention")  # the default first
+class Family(ConfigKeys):
+    """A subclass is a family, and an instance is one config.json of that family."""
+
+    model_type: ClassVar[str]
+    multimodal_type: ClassVar[str | None] = None  # the model_type of a config that holds this one as its text_config
+    vision_tower: ClassVar[type[VisionTower]] = SiglipTower  # reads that config's vision_config
+    tasks: ClassVar[tuple[Task, ...]] = ("causal_lm", "sequence_classification")  # the default first
+    attention: ClassVar[tuple[Attention, ...]] = ("sdpa", "eager", "flash_attention")  # the default first
+    assumptions: ClassVar[tuple[str, ...]] = ()  # that each estimate of this family states
+    unmeasured_parts: ClassVar[tuple[str, ...]] = ()  # whose speed no published run checks
+
+    # These two come from the whole config.json, and not from the family's own keys.
+    num_labels: int = 2
+    tower_parameters: int = 0
+
+    def check(self, path: str) -> None:
+        """Refuse keys that contradict each other."""
+
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    def build(self, g: Graph) -> None:
+        """Record the forward pass and the loss."""
+        raise NotImplementedError
+
+
+class Transformer(Family):
+    """A family with attention heads. It declares these as keys, or leaves them as they are here."""
+
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int | None = None
+    head_dim: int | None = None
+    max_position_embeddings: int | None = None
+    num_local_experts: int = 0
+    num_experts_per_tok: int | None = None
+
+    heads_must_divide_width: ClassVar[bool] = True  # Llama and its like round a head's width down.
+
+    def head_sizes(self) -> HeadSizes:
+        return HeadSizes(
+            query_heads=self.num_attention_heads,
+            key_value_heads=self.num_key_value_heads or self.num_attention_heads,
+            head_dim=self.head_dim or self.hidden_size // self.num_attention_heads,
+        )
+
+    def window(self) -> int | None:
+        """Of the layers that slide, if any do."""
+        return None
+
+    def check(self, path: str) -> None:
+        heads, key_value_heads, head_dim = self.head_sizes()
+        leaves_a_rest = self.head_dim is None and self.hidden_size % heads != 0
+        if head_dim == 0 or (leaves_a_rest and self.heads_must_divide_width):
+            problem = f"has {heads} heads, which do not divide a width of {self.hidden_size}"
+            raise RefusalError("INVALID_VALUE", path, problem)
+        if heads % key_value_heads:
+            problem = f"is {key_value_heads}, which does not divide the {heads} attention heads"
+            raise RefusalError("INVALID_VALUE", f"{path}.num_key_value_heads", problem)
+        if self.num_local_experts and not 0 < (self.num_experts_per_tok or 0) <= self.num_local_experts:
+            given = self.num_experts_per_tok or "unset"
+            problem = f"is {given}, but must be from 1 to the {self.num_local_experts} experts"
+            raise RefusalError("INVALID_VALUE", f"{path}.num_experts_per_tok", problem)
+
+    def shape(self) -> Shape:
+        sizes = self.head_sizes()
+        return Shape(
+            hidden_size=self.hidden_size,
+            num_key_value_heads=sizes.key_value_heads,
+            head_dim=sizes.head_dim,
+            num_local_experts=self.num_local_experts,
+            num_experts_per_tok=self.num_experts_per_tok or 0,
+            sliding_window=self.window(),
+            max_position_embeddings=self.max_position_embeddings,
+        )

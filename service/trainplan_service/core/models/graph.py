@@ -1,10 +1,35 @@
-"""Records a model's forward pass as PyTorch would run it: which tensors each operation makes, and which it saves."""
+"""Records a model's forward pass as PyTorch would run it: which tensors each operation makes, and which it saves.
 
-from collections.abc import Callable
+`y = silu(x) * z`, whose first step saves its input for the backward pass, is written as
 
-from trainplan_service.core.models.description import FIXED, FULL, HALF, Block, Op, Recipe, Tensor, Weight
+    y = g.multiply(g.op(x, saves=(x,)), z)
+"""
 
-Body = Callable[[Tensor], Tensor]
+from typing import Protocol
+
+from trainplan_service.core.models.description import BYTE, FULL, HALF, Block, Description, Op, Tensor, Weight
+from trainplan_service.core.models.dimensions import WEIGHT, Scale
+from trainplan_service.core.models.recipe import Recipe
+
+
+class Body(Protocol):
+    def __call__(self, g: "Graph", x: Tensor, /) -> Tensor:
+        """Record the operations from an input to its output."""
+
+
+def nothing() -> Tensor:
+    """A tensor of no size, such as a loss."""
+    return Tensor(WEIGHT, width=0, element_bytes=FULL)
+
+
+def factors_to_save(a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+    """In a product, each factor is saved if the other one needs a gradient."""
+    saved = []
+    if b.needs_grad:
+        saved.append(a)
+    if a.needs_grad:
+        saved.append(b)
+    return tuple(saved)
 
 
 class Graph:
@@ -12,58 +37,74 @@ class Graph:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.trains_base = not recipe.lora_rank
+        self.trains_base = not recipe.has_adapters
         self.blocks: list[Block] = []
         self.modules: dict[str, bool] = {}
         self.tied_elements = 0
-        self.stream = Tensor(FIXED, 0, FULL)
+        self.towers: dict[str, Tensor] = {}  # the outputs of earlier towers, for the blocks of a later one
+        self._last_output = nothing()
 
     def block(self, body: Body, count: int = 1, is_layer: bool = False) -> None:
+        """`count` repeats of a body. The first may differ: its input can need no gradient, or have another dtype."""
         while count:
-            source = Tensor(self.stream.scale, self.stream.width, self.stream.size, self.stream.needs_grad)
-            block = Block(source, source, 1, is_layer)
+            last = self._last_output
+            source = Tensor(last.scale, last.width, last.element_bytes, last.needs_grad)
+            block = Block(input=source, output=source, is_layer=is_layer)
             self.blocks.append(block)
-            self.stream = block.output = body(source)
-            # The first repeat can differ: its input may need no gradient, or have another dtype.
-            if (source.size, source.needs_grad) == (self.stream.size, self.stream.needs_grad):
+            output = block.output = self._last_output = body(self, source)
+            if output.element_bytes == source.element_bytes and output.needs_grad == source.needs_grad:
                 block.count = count
             count -= block.count
 
     def layers(self, body: Body, count: int) -> None:
         self.block(body, count, is_layer=True)
 
+    def finish(self) -> Description:
+        ops = [op for block in self.blocks for op in block.ops]
+        tensors = [tensor for op in ops for tensor in (op.output, *op.saved, *op.backward_temporaries)]
+        scales = dict.fromkeys([WEIGHT, *(tensor.scale for tensor in tensors)])
+        return Description(tuple(self.blocks), tuple(scales), self.modules, self.tied_elements)
+
     def record(self, op: Op) -> Tensor:
-        output = op.output
-        output.needs_grad = op.trains or any(x.needs_grad for x in op.inputs) or bool(op.weight and op.weight.trained)
-        if not output.needs_grad:
+        """Add an operation to the current block. Autograd saves nothing for one that leads to no gradient."""
+        trains_weight = op.weight is not None and op.weight.trained
+        op.output.needs_grad = trains_weight or op.second_factor_needs_grad or any(x.needs_grad for x in op.inputs)
+        if not op.output.needs_grad:
             op.saved = ()
         self.blocks[-1].ops.append(op)
-        return output
+        return op.output
 
     def op(
         self,
         *inputs: Tensor,
         saves: tuple[Tensor, ...] = (),
         saves_output: bool = False,
-        scratch: int = 0,
+        backward_temporaries: int = 0,
         kernels: int = 1,
         weight: Weight | None = None,
         width: int | None = None,
-        scale: int | None = None,
-        size: int | None = None,
+        scale: Scale | None = None,
+        element_bytes: int | None = None,
     ) -> Tensor:
-        """An operation other than a matmul. Its output is shaped like its first input, in the widest dtype.
+        """An operation other than a matmul. By default its output is shaped like its first input, in the widest dtype.
 
-        `scratch` counts the output-sized temporaries of its backward.
+        `backward_temporaries` counts the tensors of the output's size that its backward makes.
         """
-        first = inputs[0]
-        scale, width = first.scale if scale is None else scale, first.width if width is None else width
-        output = Tensor(scale, width, size or max(x.size for x in inputs))
+        output = Tensor(
+            scale or inputs[0].scale,
+            inputs[0].width if width is None else width,
+            element_bytes or max([x.element_bytes for x in inputs]),
+        )
         saved = (*saves, output) if saves_output else saves
-        return self.record(Op(inputs, output, saved, weight, (output,) * scratch, kernels=kernels))
+        temporaries = (output,) * backward_temporaries
+        return self.record(Op(inputs, output, saved, weight, backward_temporaries=temporaries, kernels=kernels))
 
-    def cast(self, x: Tensor, size: int) -> Tensor:
-        return x if x.size == size else self.op(x, size=size)
+    def new(self, tensor: Tensor) -> Tensor:
+        """A tensor that is made from nothing in the graph, such as a batch of images or a copy of a weight."""
+        return self.record(Op(inputs=(), output=tensor))
+
+    def cast(self, x: Tensor, element_bytes: int) -> Tensor:
+        return x if x.element_bytes == element_bytes else self.op(x, element_bytes=element_bytes)
 
     def for_matmul(self, x: Tensor) -> Tensor:
         """Autocast gives each matmul its own 16-bit copy of an fp32 input."""
@@ -74,29 +115,35 @@ class Graph:
         return self.cast(x, FULL) if self.recipe.autocast else x
 
     def view(self, x: Tensor, width: int) -> Tensor:
-        return self.record(Op((x,), Tensor(x.scale, width, x.size, base=x.base or x), kernels=0))
+        """A slice of x, which shares its memory."""
+        return self.record(Op((x,), Tensor(x.scale, width, x.element_bytes, base=x.base or x), kernels=0))
 
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
-        """Each factor is saved for the other's gradient."""
-        return self.op(a, b, saves=(a,) * b.needs_grad + (b,) * a.needs_grad)
+        return self.op(a, b, saves=factors_to_save(a, b))
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
-        return self.op(x, saves=(Tensor(x.scale, x.width, 1),)) if rate else x
+        """It saves a mask of one byte for each element."""
+        return self.op(x, saves=(Tensor(x.scale, x.width, BYTE),)) if rate else x
 
     def release(self, *tensors: Tensor) -> None:
         """Python variables held these until now."""
-        self.record(Op(tensors, Tensor(FIXED, 0, 0), kernels=0))
+        self.record(Op(tensors, nothing(), kernels=0))
 
     def hold(self, x: Tensor) -> Tensor:
         """A Python variable holds this until the block returns."""
         self.blocks[-1].held.append(x)
         return x
 
-    def weight(self, elements: int, trained: bool | None = None) -> Weight:
-        """A vector, such as a bias or a norm's scale."""
-        trained = self.trains_base if trained is None else trained
-        return Weight(elements, elements * self.recipe.weight_size, trained, elements)
+    def vector(self, elements: int, trained: bool | None = None) -> Weight:
+        """A weight such as a bias or a norm's scale. By default it is trained when the base model is."""
+        return Weight(
+            elements=elements,
+            stored_bytes=elements * self.recipe.bytes_per_weight,
+            trained=self.trains_base if trained is None else trained,
+            rows_plus_columns=elements,
+        )
 
-    def owns(self, weight: Weight, x: Tensor) -> Tensor:
-        """A weight whose use allocates nothing, such as a bias added in place to `x`."""
-        return self.record(Op((x,), Tensor(x.scale, x.width, x.size, base=x.base or x), weight=weight, kernels=0))
+    def apply_in_place(self, weight: Weight, x: Tensor) -> Tensor:
+        """Use a weight without allocating anything, as when a matmul adds its bias."""
+        same = Tensor(x.scale, x.width, x.element_bytes, base=x.base or x)
+        return self.record(Op((x,), same, weight=weight, kernels=0))

@@ -12,8 +12,7 @@ from typing import NamedTuple
 from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import Placement, Split
-from trainplan_service.core.memory.footprint import Footprint, footprint
-from trainplan_service.core.memory.states import least_state_bytes
+from trainplan_service.core.memory.footprint import Footprint, footprint, least_state_bytes
 from trainplan_service.core.planning.sizing import SECONDS_PER_HOUR
 from trainplan_service.core.planning.space import Offer, Space
 from trainplan_service.core.schema.job import CheckpointPolicy

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
-from math import isqrt, prod
+from math import isqrt
 from typing import Any, NamedTuple
 
 from trainplan_service.core.configs.keys import PARALLEL_SIZES
@@ -23,7 +23,7 @@ CONTEXT_SIZES = 1, 2, 4, 8
 LARGEST_MICRO_BATCH = 4096
 
 
-UNSPLIT: Split = (1, 1, 1)
+UNSPLIT = Split(tensor=1, pipeline=1, context=1)
 # When the batch need not be exact, the numbers of nodes that are tried: each up to 8, and the doublings of 5 to 8.
 NODE_COUNTS = {*range(1, 9), *(nodes * 2**doublings for nodes in range(5, 9) for doublings in range(15))}
 
@@ -72,8 +72,7 @@ class Space:
             return list(self.choices(name, suitable if can_split and name in self.abilities.splits else [1]))
 
         def simplicity(split: Split) -> tuple[int, int, int]:
-            _, pipeline, context = split
-            return prod(split), context, pipeline
+            return split.gpus, split.context, split.pipeline
 
         layers, tokens = max(workload.totals.layers, 1), job.sequence_length or 1
         splits = product(
@@ -81,7 +80,7 @@ class Space:
             sizes("pipeline_parallel_size", [size for size in PIPELINE_SIZES if size <= layers]),
             sizes("context_parallel_size", [size for size in CONTEXT_SIZES if size <= tokens]),
         )
-        return sorted(splits, key=simplicity)
+        return sorted((Split(*sizes) for sizes in splits), key=simplicity)
 
     def _checkpoint_policies(self) -> list[CheckpointPolicy | None]:
         """The least recomputation comes first. None is no checkpointing."""
@@ -180,7 +179,7 @@ class Space:
             counts = sorted({*parts_of_a_node, *(instance.gpus_per_node * nodes for nodes in NODE_COUNTS)})
         found: dict[int, list[Split]] = {}
         for gpus, split in product(counts, self.splits):
-            ranks, left_over = divmod(gpus, prod(split))
+            ranks, left_over = divmod(gpus, split.gpus)
             # Each rank takes at least one example, so twice the target in ranks would double the batch.
             if gpus <= most and left_over == 0 and ("gpu_count" in self.fixed or ranks < 2 * target):
                 found.setdefault(gpus, []).append(split)
@@ -191,7 +190,7 @@ class Space:
 def _exact_counts(target: int, most: int, splits: tuple[Split, ...]) -> dict[int, list[Split]]:
     found: dict[int, list[Split]] = {}
     for split, ranks in product(splits, divisors(target)):
-        gpus = ranks * prod(split)
+        gpus = ranks * split.gpus
         if gpus <= most:
             found.setdefault(gpus, []).append(split)
     return found

@@ -1,7 +1,7 @@
 """How far to trust the speed model, and how the caller's own measurements correct it."""
 
 from collections.abc import Sequence
-from math import exp, log, sqrt
+from math import exp, log, log2, sqrt
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
@@ -9,19 +9,27 @@ from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.workload import Workload
 
-# Measured over predicted speed: the 10th to the 90th percentile of the published runs, widened for unseen stacks.
-ONE_NODE = 0.82, 1.13
-MANY_NODES = 0.8, 1.115  # or model parallelism
-RISKY = 0.2, 1.115  # pipelines across nodes, and tensor parallelism that leaves its node
-THIN = 0.6, 1.35  # a judgement: settings with few published runs, or none
+
+class Range(NamedTuple):
+    """Of measured over predicted speed, from the 10th to the 90th percentile."""
+
+    low: float
+    high: float
+
+
+# From the published runs, widened for unseen stacks.
+ONE_NODE = Range(0.82, 1.13)
+MANY_NODES = Range(0.8, 1.115)  # or model parallelism
+RISKY_LOW = 0.2  # for pipelines across nodes, and tensor parallelism that leaves its node
+THIN = Range(0.6, 1.35)  # a judgement, for settings with few published runs or none
 MEASURED_GPUS = ("a100", "h100", "h200")
 
 # The standard deviations, in log speed, that weigh an observation. All three are judgements.
 STACK_SPREAD = 0.3  # between one team's stack and the model
 REPEAT_SPREAD = 0.015  # between two runs of one layout
 SPREAD_PER_DIFFERENCE = 0.035  # that each doubling, or each changed setting, adds
-OTHER_GPU_DIFFERENCES = 25
-PERCENTILE_90 = 1.28  # standard deviations
+OTHER_GPU_DIFFERENCES = 25  # that another kind of GPU counts as
+PERCENTILE_90 = 1.28  # standard deviations of a normal distribution
 
 
 class Setting(NamedTuple):
@@ -35,70 +43,101 @@ class Observed(NamedTuple):
     error: float  # log(measured / predicted)
 
 
-def is_risky(p: Placement) -> bool:
-    return (p.pipeline > 1 and p.gpus > p.per_node) or p.tensor > p.per_node
-
-
-def speed_range(workload: Workload, setting: Setting) -> tuple[float, float, list[Notice]]:
+class Trust(NamedTuple):
     """The 80% range, as multiples of the estimate."""
-    job, (gpu, p, _) = workload.job, setting
-    low, high = ONE_NODE if p.gpus <= p.per_node and p.data == p.gpus else MANY_NODES
+
+    low: float
+    high: float
+    warnings: list[Notice]
+
+
+class Correction(NamedTuple):
+    factor: float  # on the speed
+    variance: float  # that is left in the factor's log
+
+
+def is_risky(placement: Placement) -> bool:
+    return (placement.pipeline > 1 and placement.spans_nodes) or placement.tensor > placement.per_node
+
+
+def speed_range(workload: Workload, setting: Setting) -> Trust:
+    placement = setting.placement
+    is_plain = not placement.spans_nodes and placement.data == placement.gpus
+    low, high = ONE_NODE if is_plain else MANY_NODES
     warnings = []
-    thin = [
-        name
-        for name, applies in (
-            (f"{job.task}".replace("_", " "), job.task != "causal_lm"),
-            (gpu.name or "a custom GPU", not (gpu.name or "").startswith(MEASURED_GPUS)),
-            ("offload", p.offload != "none" or p.checkpointing == "offload"),
-            ("context parallelism", p.context > 1),
-            ("eager attention", job.attention == "eager"),
-            ("fp32", job.precision == "fp32"),
-            ("int8", job.quantization == "int8"),
-        )
-        if applies
-    ]
-    if thin:
+    if thin := _thinly_measured(workload, setting):
         low, high = THIN
-        warnings.append(
-            Notice("speed_evidence_thin", f"Few published runs, or none, check the speed of: {', '.join(thin)}.")
-        )
-    if is_risky(p):
-        low, high = RISKY[0], max(high, RISKY[1])
+        message = f"Few published runs, or none, check the speed of: {', '.join(thin)}."
+        warnings.append(Notice("speed_evidence_thin", message))
+    if is_risky(placement):
+        low = RISKY_LOW
         message = (
             "Published runs with a pipeline or tensor parallelism across nodes are up to 8 times slower. Measure first."
         )
         warnings.append(Notice("speed_unreliable", message))
-    return low, high, warnings
+    return Trust(low, high, warnings)
 
 
-def correction(observations: Sequence[Observed], setting: Setting) -> tuple[float, float]:
-    """A factor on the speed, and the variance left in its log. Nearer observations weigh more."""
-    variances = [
-        REPEAT_SPREAD**2 + SPREAD_PER_DIFFERENCE**2 * _differences(each.setting, setting) for each in observations
-    ]
+def _thinly_measured(workload: Workload, setting: Setting) -> list[str]:
+    job, gpu, placement = workload.job, setting.gpu, setting.placement
+    found = list(workload.architecture.family.unmeasured_parts)
+    if job.task != "causal_lm":
+        found.append(str(job.task).replace("_", " "))
+    if not (gpu.name or "").startswith(MEASURED_GPUS):
+        found.append(gpu.name or "a custom GPU")
+    if placement.offload != "none" or placement.checkpointing == "offload":
+        found.append("offload")
+    if placement.context > 1:
+        found.append("context parallelism")
+    if job.attention == "eager":
+        found.append("eager attention")
+    if job.precision == "fp32":
+        found.append("fp32")
+    if job.quantization == "int8":
+        found.append("int8")
+    return found
+
+
+def correction(observations: Sequence[Observed], setting: Setting) -> Correction:
+    """The observations' mean error, with each weighed by the inverse of its variance, so nearer ones count for more."""
+    variances = [_variance(each.setting, setting) for each in observations]
     weights = [1 / variance for variance in variances]
-    mean = sum(weight * each.error for weight, each in zip(weights, observations, strict=True)) / sum(weights)
-    scatter = sum(weight * (each.error - mean) ** 2 for weight, each in zip(weights, observations, strict=True)) / sum(
-        weights
-    )
-    nearest = min(variances)  # a team's runs share their errors, so many are no surer than the nearest
-    return exp(mean * STACK_SPREAD**2 / (STACK_SPREAD**2 + nearest)), nearest + scatter
+    mean = _weighted_mean([each.error for each in observations], weights)
+    scatter = _weighted_mean([(each.error - mean) ** 2 for each in observations], weights)
+    nearest = min(variances)  # A team's runs share their errors, so many are no surer than the nearest.
+    # The model itself says that the error is 0, give or take STACK_SPREAD. That pulls the mean towards 0.
+    trust = STACK_SPREAD**2 / (STACK_SPREAD**2 + nearest)
+    return Correction(factor=exp(trust * mean), variance=nearest + scatter)
 
 
 def largest_factor(observations: Sequence[Observed]) -> float:
-    """That `correction` can give, for any setting."""
-    return exp(max([0.0] + [each.error for each in observations]))
+    """No setting's correction is above this, so a search can bound its speeds by it."""
+    return exp(max([0.0, *(each.error for each in observations)]))
 
 
-def narrowed(low: float, high: float, variance: float) -> tuple[float, float]:
-    """A range, once an observation with this variance is known too."""
-    prior = (log(high / low) / (2 * PERCENTILE_90)) ** 2
-    share = sqrt(variance / (variance + prior))
-    return low**share, high**share
+def narrowed(low: float, high: float, variance: float) -> Range:
+    """A range, once an observation with this variance is known too. Both are normal distributions of log speed."""
+    variance_before = (log(high / low) / (2 * PERCENTILE_90)) ** 2
+    share_left = sqrt(variance / (variance + variance_before))
+    return Range(low**share_left, high**share_left)
 
 
-def _differences(a: Setting, b: Setting) -> float:
-    p, q = a.placement, b.placement
-    sizes = (p.gpus, q.gpus), (a.batch, b.batch), (p.tensor, q.tensor), (p.pipeline, q.pipeline), (p.context, q.context)
-    changed = (p.sharding != q.sharding) + (p.checkpointing != q.checkpointing) + (p.offload != q.offload)
-    return sum(abs(log(x / y, 2)) for x, y in sizes) + changed + OTHER_GPU_DIFFERENCES * (a.gpu != b.gpu)
+def _weighted_mean(values: list[float], weights: list[float]) -> float:
+    return sum(value * weight for value, weight in zip(values, weights, strict=True)) / sum(weights)
+
+
+def _variance(observed: Setting, asked: Setting) -> float:
+    """Of an observation's error, as a guess of the error in the setting that is asked about."""
+    a, b = observed.placement, asked.placement
+    ratios = (
+        observed.batch / asked.batch,
+        a.gpus / b.gpus,
+        a.tensor / b.tensor,
+        a.pipeline / b.pipeline,
+        a.context / b.context,
+    )
+    doublings = sum([abs(log2(ratio)) for ratio in ratios])
+    changes = [a.sharding != b.sharding, a.checkpointing != b.checkpointing, a.offload != b.offload].count(True)
+    if observed.gpu is not asked.gpu and observed.gpu != asked.gpu:
+        changes += OTHER_GPU_DIFFERENCES
+    return REPEAT_SPREAD**2 + SPREAD_PER_DIFFERENCE**2 * (doublings + changes)

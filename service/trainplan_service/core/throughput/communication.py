@@ -1,117 +1,140 @@
 """How long a placement's transfers take: between replicas, inside a replica, and to the host."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from trainplan_service.core.hardware import DEEPSPEED, NODE_GPUS, SHARDS_WEIGHTS, Placement
-from trainplan_service.core.models.description import FULL, HALF
+from trainplan_service.core.engines import engine_of
+from trainplan_service.core.engines.engine import Payload
+from trainplan_service.core.engines.links import Links
+from trainplan_service.core.hardware import NODE_GPUS, Placement
+from trainplan_service.core.models.description import HALF
 from trainplan_service.core.schema.catalog import Gpu
-from trainplan_service.core.throughput.compute import GIGA, RECOMPUTED
+from trainplan_service.core.throughput.compute import forward_passes
 from trainplan_service.core.throughput.constants import Constants
-from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.throughput.rates import GIGA
+from trainplan_service.core.throughput.work import ModelWork
 from trainplan_service.core.workload import Workload
 
+BITS_PER_BYTE = 8
 FASTEST_PCIE_GB_S = 64  # PCIe 5 x16; a faster link is NVLink or its like
 HOST_LINK_BYTES_PER_SECOND = 12e9  # pinned copies over PCIe 4 x16, which two GPUs often share; not fitted
 HOST_ADAM_SECONDS = 0.22e-9  # for a parameter on a node: its 28 bytes at 130 GB/s of host memory; not fitted
+TENSOR_PARALLEL_RINGS = 4  # in each layer and pass: two all-reduces (Shoeybi et al., Megatron-LM, section 3)
 
 
-class Transfers(NamedTuple):
-    """Seconds."""
+@dataclass(slots=True)
+class Transfers:
+    """Seconds. Computing can hide the hidden ones, and waits for the blocking ones."""
 
-    hidden_per_batch: float  # for a micro batch; computing can hide them
-    hidden_per_token: float
-    blocking_per_batch: float  # computing waits for them
-    blocking_per_token: float
-    blocking_per_step: float
-    in_last_backward: float  # DistributedDataParallel reduces its buckets while a step's last backward pass runs
-    launching: float  # of the host, for the collectives of a micro batch
-
-
-class Links(NamedTuple):
-    """Ranks are laid out as in Megatron: tensor-parallel ones next to each other, then context, data and pipeline."""
-
-    per_node: int
-    inside: float  # bytes a second
-    across: float  # one GPU's share of the network
-
-    def ring(self, size: float, ranks: int, stride: int) -> float:
-        """An all-gather or a reduce-scatter of `size` bytes, inside nodes and then across. An all-reduce is two."""
-        local = min(ranks, max(self.per_node // stride, 1))
-        return size * ((1 - 1 / local) / self.inside + (1 / local - 1 / ranks) / self.across)
+    hidden_per_batch: float = 0  # for a micro batch
+    hidden_per_token: float = 0
+    blocking_per_batch: float = 0
+    blocking_per_token: float = 0
+    blocking_per_step: float = 0
+    in_last_backward: float = 0  # hidden only by a step's last backward pass
+    launching: float = 0  # of the host, for the collectives of a micro batch
 
 
 def default_network_gbps(gpu: Gpu, per_node: int) -> float:
+    """A part of a node gets its part of a whole node's network."""
     return gpu.typical_network_gbps * min(per_node, NODE_GPUS) / NODE_GPUS
 
 
-def transfers(
-    workload: Workload, work: tuple[Work, Work], p: Placement, gpu: Gpu, network_gbps: float, k: Constants
-) -> Transfers:
-    link_gb_s = gpu.interconnect_gb_s_one_way
-    inside = link_gb_s * GIGA * (k.nvlink_share if link_gb_s > FASTEST_PCIE_GB_S else k.pcie_share)
-    links = Links(p.per_node, inside, network_gbps * GIGA / 8 * k.network_share / p.per_node)
-    per_batch, blocking_per_batch, per_step, buckets, sharding_launches = _of_states(workload, work, p, links, k)
-    per_token, blocking_per_token, split_launches = _of_activations(workload, p, links, k)
-    return Transfers(
-        per_batch,
-        per_token,
-        blocking_per_batch,
-        blocking_per_token,
-        per_step,
-        buckets,
-        sharding_launches + split_launches,
+def links_of(gpu: Gpu, per_node: int, network_gbps: float, constants: Constants) -> Links:
+    is_nvlink = gpu.interconnect_gb_s_one_way > FASTEST_PCIE_GB_S
+    share_inside = constants.nvlink_share if is_nvlink else constants.pcie_share
+    return Links(
+        per_node=per_node,
+        inside=gpu.interconnect_gb_s_one_way * GIGA * share_inside,
+        across=network_gbps * GIGA / BITS_PER_BYTE * constants.network_share / per_node,
     )
 
 
-def _of_states(
-    workload: Workload, work: tuple[Work, Work], p: Placement, links: Links, k: Constants
-) -> tuple[float, ...]:
-    """Weights and gradients, between replicas and to the host."""
-    (layers, rest), recipe, sharding, slices = work, workload.recipe, p.sharding, p.tensor * p.pipeline
-    weights, trained = (layers.weight_bytes + rest.weight_bytes) / slices, (layers.trained + rest.trained) / slices
-    sends_as_kept = sharding == "ddp" or (sharding == "zero1" and slices > 1)
-    kept_in_fp32 = recipe.weight_size == FULL or recipe.lora_rank
-    gradients = trained * (FULL if workload.job.precision == "fp32" or (sends_as_kept and kept_in_fp32) else HALF)
-    gathers = 2 + recipe.dpo  # for forward, for backward, and for DPO's reference
-
-    per_batch = blocking_per_batch = per_step = buckets = collectives = 0.0
-    if sharding in SHARDS_WEIGHTS:
-        per_batch, collectives = links.ring(gathers * weights + gradients, p.shards, p.tensor), gathers + 1
-        per_batch += 2 * links.ring(gradients / p.shards, p.replicas // p.shards, p.per_node)  # hybrid's replicas
-    elif sharding == "zero2":
-        per_batch, collectives = links.ring(gradients, p.replicas, p.tensor), 1
-    elif p.casts_weights:
-        per_step = 2 * links.ring(gradients, p.replicas, p.tensor)
-    else:
-        buckets = 2 * links.ring(gradients, p.replicas, p.tensor)
-    if sharding in ("zero1", "zero2"):  # each rank sends the others the weights that it updated
-        per_step += links.ring(HALF * trained, p.replicas, p.tensor)
-    if sharding in DEEPSPEED:  # its step waits on the host to copy each tensor into a flat buffer, and back
-        per_step += 2 * (layers.trained_tensors + rest.trained_tensors) / p.pipeline * k.kernel_seconds
-    if p.offload != "none":
-        sent = HALF * trained + (p.offload == "all") * gathers * weights
-        blocking_per_batch = sent / p.shards / HOST_LINK_BYTES_PER_SECOND
-        per_step += trained / p.shards * (p.per_node * HOST_ADAM_SECONDS + HALF / HOST_LINK_BYTES_PER_SECOND)
-    launching = collectives * workload.totals.layers / p.pipeline * k.collective_seconds
-    return per_batch, blocking_per_batch, per_step, buckets, launching
+def transfers(
+    workload: Workload, work: ModelWork, placement: Placement, links: Links, constants: Constants
+) -> Transfers:
+    parameters = work.parameters
+    payload = Payload(
+        recipe=workload.recipe,
+        weight_bytes=(parameters.frozen_bytes + parameters.trained_bytes) / placement.slices,
+        trained=parameters.trained / placement.slices,
+        trained_tensors=parameters.trained_tensors / placement.pipeline,
+    )
+    traffic = engine_of(placement).send(payload, placement, links)
+    moved = Transfers(
+        hidden_per_batch=traffic.seconds_per_micro_batch,
+        blocking_per_step=traffic.seconds_per_step + traffic.copies_per_step * constants.kernel_seconds,
+        in_last_backward=traffic.seconds_in_last_backward,
+        launching=traffic.collectives_per_layer * _layers(workload, placement) * constants.collective_seconds,
+    )
+    if placement.offload != "none":
+        _add_offload(moved, payload, placement)
+    if placement.tensor > 1:
+        _add_tensor_parallelism(moved, workload, placement, links, constants)
+    if placement.context > 1:
+        _add_context_parallelism(moved, workload, placement, links, constants)
+    if placement.pipeline > 1:
+        _add_pipeline(moved, workload, placement, links)
+    if placement.checkpointing == "offload":
+        _add_offloaded_checkpoints(moved, workload, placement)
+    return moved
 
 
-def _of_activations(workload: Workload, p: Placement, links: Links, k: Constants) -> tuple[float, ...]:
-    """Activations, inside one replica and to the host."""
-    c, layers = workload.architecture.shape, workload.totals.layers / p.pipeline
-    stream = HALF * c.hidden_size / p.context  # bytes for a token
-    passes = 2 + workload.recipe.dpo + RECOMPUTED[p.checkpointing]
-    hidden = blocking = launching = 0.0
-    if p.tensor > 1:  # two all-reduces, so four rings, for each layer and pass
-        rings = 4 * layers * passes
-        blocking = k.tensor_exposed * rings * links.ring(stream, p.tensor, 1)
-        launching = rings * (k.collective_seconds + (p.tensor > p.per_node) * k.network_collective_seconds)
-    if p.context > 1:  # keys and values go round in each pass, and their gradients come back
-        rings = layers * (passes + 1)
-        hidden = rings * links.ring(2 * HALF * c.num_key_value_heads * c.head_dim / p.tensor, p.context, p.tensor)
-        launching += rings * (p.context - 1) * k.collective_seconds
-    if p.pipeline > 1:
-        blocking += 2 * stream / p.tensor / (links.inside if p.gpus <= p.per_node else links.across)
-    if p.checkpointing == "offload":
-        hidden += layers * 2 * stream / HOST_LINK_BYTES_PER_SECOND
-    return hidden, blocking, launching
+def _layers(workload: Workload, placement: Placement) -> float:
+    """In one pipeline stage."""
+    return workload.totals.layers / placement.pipeline
+
+
+def _passes(workload: Workload, placement: Placement) -> float:
+    """Through a layer in each micro batch, with the backward one."""
+    return forward_passes(workload, placement.checkpointing) + 1
+
+
+def _stream_bytes(workload: Workload, placement: Placement) -> float:
+    """One GPU's, for each token of the micro batch."""
+    return HALF * workload.architecture.shape.hidden_size / placement.context
+
+
+def _add_offload(moved: Transfers, payload: Payload, placement: Placement) -> None:
+    """Each micro batch sends its gradients to the host. The host then steps, and sends the weights back."""
+    per_batch = HALF * payload.trained
+    if placement.offload == "all":  # The weights come from the host for each pass.
+        per_batch += payload.passes * payload.weight_bytes
+    moved.blocking_per_batch += per_batch / placement.shards / HOST_LINK_BYTES_PER_SECOND
+
+    own = payload.trained / placement.shards
+    stepping = placement.per_node * own * HOST_ADAM_SECONDS  # A node's GPUs share its memory.
+    moved.blocking_per_step += stepping + HALF * own / HOST_LINK_BYTES_PER_SECOND
+
+
+def _add_tensor_parallelism(
+    moved: Transfers, workload: Workload, placement: Placement, links: Links, constants: Constants
+) -> None:
+    rings = TENSOR_PARALLEL_RINGS * _layers(workload, placement) * _passes(workload, placement)
+    one_ring = links.all_gather(_stream_bytes(workload, placement), placement.tensor, stride=1)
+    moved.blocking_per_token += constants.tensor_exposed * rings * one_ring
+    moved.launching += rings * constants.collective_seconds
+    if placement.tensor > placement.per_node:
+        moved.launching += rings * constants.network_collective_seconds
+
+
+def _add_context_parallelism(
+    moved: Transfers, workload: Workload, placement: Placement, links: Links, constants: Constants
+) -> None:
+    """Keys and values go round in each pass, and their gradients come back (Liu et al., Ring Attention)."""
+    shape = workload.architecture.shape
+    rings = _layers(workload, placement) * (_passes(workload, placement) + 1)
+    keys_and_values = 2 * HALF * shape.num_key_value_heads * shape.head_dim / placement.tensor
+    moved.hidden_per_token += rings * links.all_gather(keys_and_values, placement.context, placement.tensor)
+    moved.launching += rings * (placement.context - 1) * constants.collective_seconds
+
+
+def _add_pipeline(moved: Transfers, workload: Workload, placement: Placement, links: Links) -> None:
+    """A stage sends its output on, and its input's gradient back."""
+    rate = links.across if placement.spans_nodes else links.inside
+    moved.blocking_per_token += 2 * _stream_bytes(workload, placement) / placement.tensor / rate
+
+
+def _add_offloaded_checkpoints(moved: Transfers, workload: Workload, placement: Placement) -> None:
+    """Each layer's input goes to the host, and comes back."""
+    there_and_back = 2 * _layers(workload, placement) * _stream_bytes(workload, placement)
+    moved.hidden_per_token += there_and_back / HOST_LINK_BYTES_PER_SECOND

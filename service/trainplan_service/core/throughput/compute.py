@@ -1,96 +1,77 @@
-"""How long one GPU computes on one micro batch."""
+"""How long one GPU computes on one micro batch, and how long the host takes to launch that."""
 
-from math import sqrt
 from typing import NamedTuple
 
-from trainplan_service.core.models.description import FULL
-from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.job import CheckpointPolicy
 from trainplan_service.core.throughput.constants import Constants
-from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.throughput.rates import Rates, matmul_rate
+from trainplan_service.core.throughput.work import ModelWork, Work
 from trainplan_service.core.workload import Workload
 
-TERA, GIGA = 1e12, 1e9
-TYPICAL_MATMUL_SHARE = 0.87  # of the peak, for a card with no measured matmul: the A100 80GB's
-FP32_SHARE_OF_HALF = 1 / 16  # as on an A100, where a custom GPU gives no fp32 figure
-A100_BYTES_PER_FLOP = 2039 * GIGA / (312 * TERA)
 ATTENTION_BACKWARD = 2.5  # forward passes: FlashAttention recomputes the scores (Dao, FlashAttention-2, section 4.1)
-RECOMPUTED = {None: 0.0, "selective": 0.5, "full": 1.0, "offload": 1.0}  # share of the layers
-
-
-class Rates(NamedTuple):
-    peak_flops: float
-    matmul_flops: float
-    attention_flops: float
-    bytes_per_second: float
-    balance: float  # FLOPs for each byte of bandwidth, over an A100's
+HOST_BACKWARD = 2  # forward passes: each operation has about two in the backward pass
+RECOMPUTED_SHARE = {None: 0.0, "selective": 0.5, "full": 1.0, "offload": 1.0}  # of the layers
 
 
 class Compute(NamedTuple):
-    """Seconds for a micro batch, through all the layers and through all the rest."""
+    """Seconds for a micro batch."""
 
     layers: float
     rest: float
-    host: float  # to launch its kernels
+    host: float
 
 
-def rates_of(gpu: Gpu, workload: Workload, k: Constants) -> Rates:
-    half, bandwidth = (gpu.dense_half_tflops or 0) * TERA, (gpu.memory_bandwidth_gb_s or 0) * GIGA
-    peak, best = (
-        half,
-        gpu.achievable_matmul_tflops * TERA if gpu.achievable_matmul_tflops else TYPICAL_MATMUL_SHARE * half,
-    )
-    if workload.recipe.weight_size == FULL and not workload.recipe.autocast:
-        peak = gpu.fp32_tflops * TERA if gpu.fp32_tflops else FP32_SHARE_OF_HALF * half
-        best = TYPICAL_MATMUL_SHARE * peak
-    # Attention's softmax does not gain from faster tensor cores, so its share falls where bandwidth lags behind them.
-    balance = peak / bandwidth * A100_BYTES_PER_FLOP
-    attention = min(k.attention_share * peak / sqrt(balance), k.matmul_share * best)
-    return Rates(peak, k.matmul_share * best, attention, k.bandwidth_share * bandwidth, balance)
+def forward_passes(workload: Workload, policy: CheckpointPolicy | None) -> float:
+    """Through a layer, in each micro batch: its own, any reference model's, and any recomputation."""
+    return 1 + workload.objective.reference_passes + RECOMPUTED_SHARE[policy]
 
 
-def compute_seconds(
-    workload: Workload,
-    work: tuple[Work, Work],
-    rates: Rates,
-    k: Constants,
-    length: float,
-    examples: float,
-    tensor: int,
-    policy: CheckpointPolicy | None,
-) -> Compute:
-    """`examples` is the micro batch over the context-parallel size."""
-    c, recipe = workload.architecture.shape, workload.recipe
-    rows = examples * workload.rows * length
-    if c.num_local_experts:  # an expert sees only its share of the tokens
-        rows *= c.num_experts_per_tok / c.num_local_experts
-    # A roofline: the more FLOPs a GPU has for each byte, the larger a matmul must be to keep it busy.
-    if workload.totals.layers:
-        matmul = rates.matmul_flops / (
-            1 + rates.balance * (k.half_speed_rows / rows + k.half_speed_width * sqrt(tensor) / c.hidden_size)
-        )
-    else:  # a convolution's matmul has a row for each pixel, and is about as wide as its channels
-        matmul = rates.matmul_flops / (1 + rates.balance * k.half_speed_width / c.hidden_size)
-    stream_split = tensor if recipe.fused else 1
-    seconds, host = [], 0.0
-    for part, recomputed, layers in zip(work, (RECOMPUTED[policy], 0.0), (workload.totals.layers, 0), strict=True):
-        forwards = 1 + recomputed + recipe.dpo  # DPO's reference is one more forward pass
-        moved = (forwards + k.backward_traffic) * (part.stream_bytes / stream_split + part.inner_bytes / tensor)
-        moved += (forwards + k.logit_traffic) * part.logit_bytes / stream_split
-        per_example = (
-            (forwards * part.matmul_flops + part.backward_matmul_flops) / (tensor * matmul)
-            + (forwards + ATTENTION_BACKWARD) * part.attention_flops / (tensor * rates.attention_flops)
-            + moved / rates.bytes_per_second
-        )
-        seconds.append(
-            examples * per_example + (forwards + 1) * part.dequantized_bytes / tensor / rates.bytes_per_second
-        )
-        host += (forwards + 2) * (part.kernels * k.kernel_seconds + layers * k.layer_seconds)
-    return Compute(seconds[0], seconds[1], host)
+class Computer(NamedTuple):
+    """One workload on one kind of GPU, with rows of `length` tokens."""
 
+    workload: Workload
+    work: ModelWork
+    length: float
+    rates: Rates
+    constants: Constants
 
-def model_flops(work: tuple[Work, Work], dpo: bool) -> float:
-    """Of one example, as utilization counts them: no recomputation, and attention's backward as two forwards."""
-    return sum(
-        (1 + dpo) * part.matmul_flops + part.backward_matmul_flops + (3 + dpo) * part.attention_flops for part in work
-    )
+    def seconds(self, examples: float, tensor: int, policy: CheckpointPolicy | None) -> Compute:
+        """`examples` is the micro batch over the context-parallel size."""
+        tokens = examples * self.workload.rows * self.length
+        matmul_flops = matmul_rate(self.rates, self.constants, self.workload, tokens, tensor)
+
+        def on_gpu(work: Work, forwards: float) -> float:
+            per_example = (
+                self._matmul_seconds(work, forwards, tensor, matmul_flops)
+                + self._attention_seconds(work, forwards, tensor)
+                + self._element_wise_seconds(work, forwards, tensor)
+            )
+            return examples * per_example + self._weight_copy_seconds(work, forwards, tensor)
+
+        through_layers = forward_passes(self.workload, policy)
+        through_rest = forward_passes(self.workload, policy=None)
+        host = self._host_seconds(self.work.layers, through_layers, self.workload.totals.layers)
+        host += self._host_seconds(self.work.rest, through_rest, layers=0)
+        return Compute(on_gpu(self.work.layers, through_layers), on_gpu(self.work.rest, through_rest), host)
+
+    def _matmul_seconds(self, work: Work, forwards: float, tensor: int, flops_per_second: float) -> float:
+        return (forwards * work.matmul_flops + work.backward_matmul_flops) / tensor / flops_per_second
+
+    def _attention_seconds(self, work: Work, forwards: float, tensor: int) -> float:
+        return (forwards + ATTENTION_BACKWARD) * work.attention_flops / tensor / self.rates.attention_flops
+
+    def _element_wise_seconds(self, work: Work, forwards: float, tensor: int) -> float:
+        """Only fused stacks split the stream and the logits among tensor-parallel GPUs."""
+        stream_ways = tensor if self.workload.recipe.fused_kernels else 1
+        activation_bytes = work.stream_bytes / stream_ways + work.inner_bytes / tensor
+        moved = (forwards + self.constants.backward_traffic) * activation_bytes
+        moved += (forwards + self.constants.logit_traffic) * work.logit_bytes / stream_ways
+        return moved / self.rates.element_wise_bytes
+
+    def _weight_copy_seconds(self, work: Work, forwards: float, tensor: int) -> float:
+        """Quantised weights are dequantised for each forward pass, and once more for the backward pass."""
+        return (forwards + 1) * work.weight_copy_bytes / tensor / self.rates.element_wise_bytes
+
+    def _host_seconds(self, work: Work, forwards: float, layers: int) -> float:
+        one_pass = work.kernels * self.constants.kernel_seconds + layers * self.constants.layer_seconds
+        return (forwards + HOST_BACKWARD) * one_pass

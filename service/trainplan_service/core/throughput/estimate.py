@@ -13,86 +13,111 @@ from trainplan_service.core.schema.estimates import EstimateThroughputRequest, E
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.throughput.calibration import Observed, Setting, correction, narrowed, speed_range
 from trainplan_service.core.throughput.communication import default_network_gbps
-from trainplan_service.core.throughput.compute import model_flops
 from trainplan_service.core.throughput.constants import FITTED, Constants
-from trainplan_service.core.throughput.step import Speed
-from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.throughput.rates import TERA
+from trainplan_service.core.throughput.step import Speed, Step
+from trainplan_service.core.throughput.work import model_flops, work_of
 from trainplan_service.core.workload import Workload, resolve_job
 
 
 def estimate_throughput(
-    request: EstimateThroughputRequest, catalog: Catalog, k: Constants = FITTED
+    request: EstimateThroughputRequest, catalog: Catalog, constants: Constants = FITTED
 ) -> EstimateThroughputResponse:
     workload = resolve_job(request.job, catalog)
     gpu = _gpu_with_speed(find_gpu(request.layout, catalog), "layout.")
     observed = read_observations(request.observations, workload, catalog, gpu)
-    answer = throughput_of(speed_of(workload, gpu, k), request.layout, observed)
-    if request.explain:
-        answer.explanation = _explain(answer, request.layout)
-    return answer
+    return throughput_of(speed_of(workload, gpu, constants), request.layout, observed, request.explain)
 
 
-def speed_of(workload: Workload, gpu: Gpu, k: Constants = FITTED) -> Speed:
-    return Speed(workload, work_of(workload), workload.positions, gpu, k)
+def speed_of(workload: Workload, gpu: Gpu, constants: Constants = FITTED) -> Speed:
+    return Speed(workload, work_of(workload), workload.positions, gpu, constants)
 
 
 def read_observations(
-    observations: Sequence[Observation], workload: Workload, catalog: Catalog, default: Gpu | None
+    observations: Sequence[Observation], workload: Workload, catalog: Catalog, default_gpu: Gpu | None
 ) -> list[Observed]:
     found = []
     for index, each in enumerate(observations):
         path = f"observations[{index}]."
         layout = required(each.layout, f"{path}layout")
-        gpu = _gpu_with_speed(find_gpu(layout, catalog, f"{path}layout.") or default, f"{path}layout.")
+        gpu = _gpu_with_speed(find_gpu(layout, catalog, f"{path}layout.") or default_gpu, f"{path}layout.")
         setting = Setting(gpu, place(layout, workload, f"{path}layout."), layout.per_device_batch_size)
         measured = required(each.tokens_per_second_per_gpu, f"{path}tokens_per_second_per_gpu")
-        predicted = throughput_of(speed_of(workload, gpu), layout, ()).tokens_per_second_per_gpu
-        found.append(Observed(setting, log(measured / predicted)))
+        predicted = throughput_of(speed_of(workload, gpu), layout, observed=()).tokens_per_second_per_gpu
+        found.append(Observed(setting, error=log(measured / predicted)))
     return found
 
 
-def throughput_of(speed: Speed, layout: Layout, observed: Sequence[Observed]) -> EstimateThroughputResponse:
+def throughput_of(
+    speed: Speed, layout: Layout, observed: Sequence[Observed], explain: bool = False
+) -> EstimateThroughputResponse:
     workload, gpu = speed.workload, speed.gpu
-    placement, batch, accumulation = (
-        place(layout, workload),
-        layout.per_device_batch_size,
-        layout.gradient_accumulation_steps,
-    )
-    network = layout.network_gbps or default_network_gbps(gpu, placement.per_node)
-    step = speed.step(placement, speed.transfers(placement, network), batch, accumulation)
-    one_gpu = Placement(checkpointing=placement.checkpointing)
-    alone = speed.step(one_gpu, speed.transfers(one_gpu, network), batch, accumulation)
+    batch, accumulation = layout.per_device_batch_size, layout.gradient_accumulation_steps
+    placement = place(layout, workload)
+    network_gbps = layout.network_gbps or default_network_gbps(gpu, placement.per_node)
+    step = speed.step(placement, speed.transfers(placement, network_gbps), batch, accumulation)
 
-    setting, factor = Setting(gpu, placement, batch), 1.0
+    setting = Setting(gpu, placement, batch)
     low, high, warnings = speed_range(workload, setting)
-    assumptions = ["Rows are as long as sequence_length, and data loading, evaluation and saving take no time."]
+    factor = 1.0
     if observed:
         factor, variance = correction(observed, setting)
         low, high = narrowed(low, high, variance)
-        assumptions.append(f"The observations scale the model's speed by {factor:.3g}.")
-    if placement.gpus > placement.per_node and not layout.network_gbps:
-        assumptions.append(f"Each node has a network of {network:,g} Gb/s.")
-    if workload.job.image_size:
-        assumptions.append("An image counts as one token. No published run checks the speed of vision models.")
 
-    examples, seconds = batch * accumulation * placement.data, step.total / factor
-    rate = examples * workload.rows * (workload.job.sequence_length or 1) / seconds / placement.gpus
-    flops = examples * model_flops(speed.work, workload.recipe.dpo)
-    return EstimateThroughputResponse(
+    examples = batch * accumulation * placement.data
+    tokens = examples * workload.rows * (workload.job.sequence_length or 1)
+    flops = examples * model_flops(workload, speed.work)
+    seconds = step.total / factor
+    computing = accumulation * step.micro_batch.computing + step.updating
+    communicating = accumulation * step.micro_batch.waiting + step.last_transfers
+    rate = tokens / seconds / placement.gpus
+    answer = EstimateThroughputResponse(
         tokens_per_second_per_gpu=rate,
         tokens_per_second_per_gpu_low=rate * low,
         tokens_per_second_per_gpu_high=rate * high,
         examples_per_second=examples / seconds,
         step_seconds=seconds,
-        compute_seconds=step.compute / factor,
-        communication_seconds=step.communication / factor,
-        idle_seconds=max(step.total - step.compute - step.communication, 0) / factor,
+        compute_seconds=computing / factor,
+        communication_seconds=communicating / factor,
+        idle_seconds=_idle_seconds(step, accumulation) / factor,
         model_flops_utilization=flops / seconds / placement.gpus / speed.rates.peak_flops,
-        scaling_efficiency=min(alone.total * placement.data / (step.total * placement.gpus), 1),
+        scaling_efficiency=_scaling_efficiency(speed, placement, step, layout),
         flops_per_step=flops,
-        assumptions=assumptions,
+        assumptions=_assumptions(workload, placement, layout, network_gbps, factor if observed else None),
         warnings=layout_warnings(layout, workload, gpu) + warnings,
     )
+    if explain:
+        answer.explanation = _explain(answer, step, layout, examples, tokens, factor)
+    return answer
+
+
+def _idle_seconds(step: Step, accumulation: int) -> float:
+    """Waiting for the host, for the slowest pipeline stage, and for the pipeline to fill."""
+    return accumulation * max(step.micro_batch.busy - step.micro_batch.computing, 0) + step.bubble
+
+
+def _scaling_efficiency(speed: Speed, placement: Placement, step: Step, layout: Layout) -> float:
+    """Each GPU's examples a second, over those of one GPU that could hold the same micro batches alone."""
+    one_gpu = Placement(checkpointing=placement.checkpointing)
+    nothing_moved = speed.transfers(one_gpu, default_network_gbps(speed.gpu, per_node=1))
+    alone = speed.step(one_gpu, nothing_moved, layout.per_device_batch_size, layout.gradient_accumulation_steps)
+    return min(alone.total * placement.data / (step.total * placement.gpus), 1)
+
+
+def _assumptions(
+    workload: Workload, placement: Placement, layout: Layout, network_gbps: float, factor: float | None
+) -> list[str]:
+    found = ["Rows are as long as sequence_length, and data loading, evaluation and saving take no time."]
+    found += workload.architecture.family.assumptions
+    if workload.job.kernels == "compiled":
+        found.append("torch.compile is counted as fused kernels, and the time to compile is left out.")
+    if factor is not None:
+        found.append(f"The observations scale the model's speed by {factor:.3g}.")
+    if placement.spans_nodes and not layout.network_gbps:
+        found.append(f"Each node has a network of {network_gbps:,g} Gb/s.")
+    if workload.job.image_size:
+        found.append("An image counts as one token. No published run checks the speed of vision models.")
+    return found
 
 
 def _gpu_with_speed(gpu: Gpu | None, prefix: str) -> Gpu:
@@ -102,18 +127,43 @@ def _gpu_with_speed(gpu: Gpu | None, prefix: str) -> Gpu:
     return gpu
 
 
-def _explain(answer: EstimateThroughputResponse, layout: Layout) -> list[ExplanationRow]:
-    tokens = round(answer.tokens_per_second_per_gpu * answer.step_seconds * layout.gpu_count)
-    rate = f"{tokens:,} tokens / {number(answer.step_seconds)} s / {layout.gpu_count:,} GPUs"
+def _explain(
+    answer: EstimateThroughputResponse, step: Step, layout: Layout, examples: int, tokens: int, factor: float
+) -> list[ExplanationRow]:
+    def in_a_step(quantity: str, each: float, once: float, remark: str, total: float) -> ExplanationRow:
+        micro_batches = f"{layout.gradient_accumulation_steps:,} micro batches x {number(each / factor)} s"
+        return row(quantity, f"{micro_batches} + {number(once / factor)} s; {remark}", total)
+
+    micro = step.micro_batch
+    tflops = answer.flops_per_step / TERA
+    parts = (answer.compute_seconds, answer.communication_seconds, answer.idle_seconds)
     return [
-        row("TFLOPs per step", "matmuls and attention, forward and backward", answer.flops_per_step / 1e12),
-        row(
+        row("TFLOPs per step", f"{examples:,} examples x {number(tflops / examples)}; matmuls and attention", tflops),
+        in_a_step(
             "compute seconds",
-            "matmuls + attention + element-wise work + recomputation + optimizer",
-            answer.compute_seconds,
+            each=micro.computing,
+            once=step.updating,
+            remark="matmuls, attention and element-wise work, then the optimizer",
+            total=answer.compute_seconds,
         ),
-        row("communication seconds", "transfers that computing does not hide", answer.communication_seconds),
-        row("idle seconds", "waiting for the host or for other pipeline stages", answer.idle_seconds),
-        row("step seconds", "the sum of the three", answer.step_seconds),
-        row("tokens a second per GPU", rate, answer.tokens_per_second_per_gpu),
+        in_a_step(
+            "communication seconds",
+            each=micro.waiting,
+            once=step.last_transfers,
+            remark="transfers that computing does not hide, then those at the step's end",
+            total=answer.communication_seconds,
+        ),
+        in_a_step(
+            "idle seconds",
+            each=max(micro.busy - micro.computing, 0),
+            once=step.bubble,
+            remark="waiting for the host or a slower stage, then a pipeline's bubble",
+            total=answer.idle_seconds,
+        ),
+        row("step seconds", " + ".join(f"{number(part)} s" for part in parts), answer.step_seconds),
+        row(
+            "tokens a second per GPU",
+            f"{tokens:,} tokens / {number(answer.step_seconds)} s / {layout.gpu_count:,} GPUs",
+            answer.tokens_per_second_per_gpu,
+        ),
     ]

@@ -1,89 +1,122 @@
 """One optimizer step: computing, transfers, the host and the pipeline, put together."""
 
-from functools import cache, partial
+from functools import cache
 from math import inf
 from typing import NamedTuple
 
+from trainplan_service.core.engines.optimizers import OPTIMIZERS
+from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.hardware import Placement, Split
-from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.job import CheckpointPolicy
-from trainplan_service.core.throughput.communication import Transfers, transfers
-from trainplan_service.core.throughput.compute import compute_seconds, rates_of
+from trainplan_service.core.throughput.communication import Transfers, links_of, transfers
+from trainplan_service.core.throughput.compute import Computer
 from trainplan_service.core.throughput.constants import FITTED, Constants
-from trainplan_service.core.throughput.work import Work
+from trainplan_service.core.throughput.rates import rates_of
+from trainplan_service.core.throughput.work import ModelWork
 from trainplan_service.core.workload import Workload
 
-# Times that a step reads or writes something of the weights' size. Clipping takes 3 and a fused update 7; the foreach
-# update runs each of its operations as a pass of its own.
-OPTIMIZER_PASSES = {"adamw_foreach": 22, "adafactor": 22, "sgd_momentum": 11, "sgd": 6}
-FUSED_OPTIMIZER_PASSES = 10
-ACCUMULATION_PASSES = 3
-BACKWARD_SHARE = 2 / 3
+ACCUMULATION_PASSES = 3  # Adding a gradient to the sum reads both, and writes one.
+BACKWARD_SHARE = 2 / 3  # of a micro batch's time
+STALL_EXPONENT = 8  # a judgement: where the GPU and the host take equally long, together they take 9% longer
+
+
+class MicroBatch(NamedTuple):
+    """Seconds."""
+
+    computing: float  # on the average pipeline stage
+    busy: float  # on the slowest stage, with its waits for the host
+    waiting: float  # for transfers, on top of that
 
 
 class Step(NamedTuple):
     """Seconds."""
 
     total: float
-    compute: float
-    communication: float  # that computing does not hide
-    bubble: float  # of waiting for a pipeline to fill and drain
+    micro_batch: MicroBatch
+    bubble: float  # while a pipeline fills and drains
+    last_transfers: float  # after the last micro batch
+    updating: float  # the optimizer, and summing the gradients
+
+
+def paced_by_the_slower(gpu_seconds: float, host_seconds: float) -> float:
+    """The host queues kernels while the GPU runs them, so the slower of the two sets the pace.
+
+    Their shares differ from kernel to kernel. Where they are close, each at times waits for the other, so this is a
+    smooth maximum and not a sharp one.
+    """
+    return float((gpu_seconds**STALL_EXPONENT + host_seconds**STALL_EXPONENT) ** (1 / STALL_EXPONENT))
+
+
+def exposed(communicating: float, computing: float, constants: Constants) -> float:
+    """The seconds that transfers add to the computing that runs beside them."""
+    beyond = max(communicating - computing, 0)
+    side_by_side = min(communicating, computing)
+    return beyond + constants.overlap_loss * side_by_side
 
 
 class Speed:
     """One workload on one kind of GPU, with rows of `length` tokens."""
 
     def __init__(
-        self, workload: Workload, work: tuple[Work, Work], length: float, gpu: Gpu, k: Constants = FITTED
+        self, workload: Workload, work: ModelWork, length: float, gpu: Gpu, constants: Constants = FITTED
     ) -> None:
-        self.workload, self.work, self.length, self.gpu, self.k = workload, work, length, gpu, k
-        self.rates = rates_of(gpu, workload, k)
-        size = HALF if workload.job.precision == "bf16" and workload.job.method == "full" else FULL
-        self._weight_pass = size * workload.totals.trained / self.rates.bytes_per_second
+        self.workload = workload
+        self.work = work
+        self.length = length
+        self.gpu = gpu
+        self.constants = constants
+        self.rates = rates_of(gpu, workload, constants)
+        trained_bytes = workload.recipe.bytes_per_trained_weight * workload.totals.trained
+        self._seconds_per_weight_pass = trained_bytes / self.rates.element_wise_bytes
+        self._optimizer_passes = OPTIMIZERS[workload.job.optimizer].passes
         # A search asks these the same things many times.
-        self.compute = cache(partial(compute_seconds, workload, work, self.rates, k, length))
-        self.least_micro_seconds, self._lone = cache(self._least_micro_seconds), cache(self._lone_replica)
+        self.compute = cache(Computer(workload, work, length, self.rates, constants).seconds)
+        self.least_micro_seconds = cache(self._least_micro_seconds)
+        self._lone_replica = cache(self._place_lone_replica)
+
+    def transfers(self, placement: Placement, network_gbps: float) -> Transfers:
+        links = links_of(self.gpu, placement.per_node, network_gbps, self.constants)
+        return transfers(self.workload, self.work, placement, links, self.constants)
+
+    def step(self, placement: Placement, moved: Transfers, batch: int, accumulation: int) -> Step:
+        micro_batch = self._micro_batch(placement, moved, batch)
+        each = micro_batch.busy + micro_batch.waiting
+        bubble = (placement.pipeline - 1) * each  # Narayanan et al., Efficient Large-Scale Training, section 2.2.1
+        last_backward = BACKWARD_SHARE * micro_batch.busy
+        last_transfers = moved.blocking_per_step + exposed(moved.in_last_backward, last_backward, self.constants)
+        updating = self._updating_seconds(placement, accumulation)
+        total = accumulation * each + bubble + last_transfers + updating
+        return Step(total, micro_batch, bubble, last_transfers, updating)
+
+    def _micro_batch(self, placement: Placement, moved: Transfers, batch: int) -> MicroBatch:
+        stages = placement.pipeline
+        compute = self.compute(batch / placement.context, placement.tensor, placement.checkpointing)
+        average_stage = slowest_stage = (compute.layers + compute.rest) / stages
+        if stages > 1:  # Neither a layer nor the head can be cut.
+            layers = self.workload.totals.layers
+            most_layers = compute.layers / layers * ceil_div(layers, stages)
+            slowest_stage = max(average_stage, compute.rest, most_layers)
+        busy = paced_by_the_slower(slowest_stage, host_seconds=compute.host / stages + moved.launching)
+
+        tokens = batch * self.workload.rows * self.length
+        hidden = moved.hidden_per_batch + tokens * moved.hidden_per_token
+        blocking = moved.blocking_per_batch + tokens * moved.blocking_per_token
+        return MicroBatch(average_stage, busy, waiting=exposed(hidden, busy, self.constants) + blocking)
+
+    def _updating_seconds(self, placement: Placement, accumulation: int) -> float:
+        """Both are bound by memory, so they are counted in passes over one GPU's share of the trained weights."""
+        stepping = self._optimizer_passes / placement.shards
+        summing = (accumulation - 1) * ACCUMULATION_PASSES / placement.gradient_shards
+        return (stepping + summing) * self._seconds_per_weight_pass / placement.slices
 
     def _least_micro_seconds(self, split: Split, policy: CheckpointPolicy | None, batch: int) -> float:
         """A micro batch on a lone replica in one node, which no placement beats."""
-        lone, moved = self._lone(split, policy)
-        _, busy, waiting = self._micro_batch(lone, moved, batch)
-        return busy + waiting
+        micro_batch = self._micro_batch(*self._lone_replica(split, policy), batch)
+        return micro_batch.busy + micro_batch.waiting
 
-    def _lone_replica(self, split: Split, policy: CheckpointPolicy | None) -> tuple[Placement, Transfers]:
-        gpus = split[0] * split[1] * split[2]
-        lone = Placement(gpus, gpus, *split, checkpointing=policy)
-        return lone, self.transfers(lone, inf)._replace(hidden_per_token=0)
-
-    def transfers(self, placement: Placement, network_gbps: float) -> Transfers:
-        return transfers(self.workload, self.work, placement, self.gpu, network_gbps, self.k)
-
-    def step(self, p: Placement, moved: Transfers, batch: int, accumulation: int) -> Step:
-        computing, busy, waiting = self._micro_batch(p, moved, batch)
-        passes = OPTIMIZER_PASSES.get(self.workload.job.optimizer, FUSED_OPTIMIZER_PASSES) / p.shards
-        passes += (accumulation - 1) * ACCUMULATION_PASSES / (1 if p.sharding in ("ddp", "zero1") else p.shards)
-        updating = passes * self._weight_pass / (p.tensor * p.pipeline)
-        at_end = moved.blocking_per_step + self._exposed(moved.in_last_backward, BACKWARD_SHARE * busy)
-        bubble = (p.pipeline - 1) * (busy + waiting)
-        total = accumulation * (busy + waiting) + bubble + at_end + updating
-        return Step(total, accumulation * computing + updating, accumulation * waiting + at_end, bubble)
-
-    def _micro_batch(self, p: Placement, moved: Transfers, batch: int) -> tuple[float, float, float]:
-        """Seconds that the average stage computes, that the slowest is busy, and that it then waits for transfers."""
-        stages = p.pipeline
-        layers, rest, host = self.compute(batch / p.context, p.tensor, p.checkpointing)
-        tokens = batch * self.workload.rows * self.length
-        computing = (layers + rest) / stages
-        slowest = computing
-        if stages > 1:  # neither a layer nor the head can be cut
-            count = self.workload.totals.layers
-            slowest = max(computing, rest, layers / count * -(-count // stages))
-        host = host / stages + moved.launching
-        busy = (slowest**8 + host**8) ** (1 / 8)  # the slower of the two, and a little more where they are close
-        hidden = moved.hidden_per_batch + tokens * moved.hidden_per_token
-        blocking = moved.blocking_per_batch + tokens * moved.blocking_per_token
-        return computing, busy, self._exposed(hidden, busy) + blocking
-
-    def _exposed(self, communicating: float, computing: float) -> float:
-        return max(communicating - computing, 0) + self.k.overlap_loss * min(communicating, computing)
+    def _place_lone_replica(self, split: Split, policy: CheckpointPolicy | None) -> tuple[Placement, Transfers]:
+        lone = Placement(split.gpus, split.gpus, *split, checkpointing=policy)
+        moved = self.transfers(lone, network_gbps=inf)
+        moved.hidden_per_token = 0  # Beside another placement's own transfers, these can cost less than they do alone.
+        return lone, moved

@@ -1,96 +1,137 @@
 """FLOPs, bytes moved and kernels launched for one example, summed from the model's description."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from trainplan_service.core.models.config import Architecture, describe
-from trainplan_service.core.models.description import EXAMPLE, FIXED, HALF, HIDDEN, LOGITS, AttentionWork, Recipe
+from trainplan_service.core.models.description import HALF, AttentionWork, Block, Op
+from trainplan_service.core.models.dimensions import WEIGHT, Lengths, Scale
+from trainplan_service.core.models.pipeline import WHOLE_MODEL, Parameters, count_parameters
+from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.workload import Workload
 
-SCALES = 7
+FLOPS_PER_MULTIPLY_ADD = 2
 
 
 class Work(NamedTuple):
-    """The forward pass of one example through all the layers, or through all the rest."""
+    """Of one example's forward pass, unless a name says otherwise."""
 
     matmul_flops: float
     backward_matmul_flops: float
     attention_flops: float
-    stream_bytes: float  # moved by element-wise kernels on the residual stream
-    inner_bytes: float  # and inside attention and the MLPs
-    logit_bytes: float  # and in the loss
-    dequantized_bytes: float  # for each micro batch, whatever its size
+    stream_bytes: float  # that element-wise kernels move on the residual stream
+    inner_bytes: float  # the same inside attention and the MLPs
+    logit_bytes: float  # the same in the loss
+    weight_copy_bytes: float  # that dequantising or merging weights moves in a micro batch, whatever its size
     kernels: int
-    weight_bytes: int
-    trained: int  # parameters
-    trained_tensors: int
 
 
-class _Sums(NamedTuple):
-    """The lists are by scale."""
-
-    multiply_adds: list[int]
-    backward_multiply_adds: list[int]
-    moved: list[int]
-    attention: list[tuple[AttentionWork, int]]
-    kernels: int
-    weight_bytes: int
-    trained: int
-    trained_tensors: int
+class ModelWork(NamedTuple):
+    layers: Work
+    rest: Work  # the embedding, the last norm, the head and the loss
+    parameters: Parameters
 
 
-def work_of(workload: Workload, length: float | None = None) -> tuple[Work, Work]:
-    """The layers' work and the rest's, for rows of `length` tokens. Casts between 16 and 32 bits of the base
-    weights are left out: the engines that make them are no slower than those that do not."""
-    recipe, s = workload.recipe, length or workload.positions
+@dataclass
+class _Sums:
+    """Over some blocks, for each unit of each scale."""
+
+    multiply_adds: Counter[Scale] = field(default_factory=Counter)
+    backward_multiply_adds: Counter[Scale] = field(default_factory=Counter)
+    moved_bytes: Counter[Scale] = field(default_factory=Counter)
+    attention: Counter[AttentionWork] = field(default_factory=Counter)
+    kernels: int = 0
+
+    def add_block(self, block: Block) -> None:
+        for op in block.ops:
+            self.kernels += block.count * op.kernels
+            if op.multiply_adds:
+                self.multiply_adds[op.output.scale] += block.count * op.multiply_adds
+                self.backward_multiply_adds[op.output.scale] += block.count * op.multiply_adds * _backward_matmuls(op)
+            elif op.kernels:
+                for tensor in (*op.inputs, op.output):
+                    self.moved_bytes[tensor.scale] += block.count * op.kernels * tensor.bytes
+        for attention in block.attention:
+            self.attention[attention] += block.count
+
+
+def _backward_matmuls(op: Op) -> int:
+    """One as large as the forward matmul for the input's gradient, and one for the weight's."""
+    return [op.inputs[0].needs_grad, op.second_factor_needs_grad].count(True)
+
+
+def work_of(workload: Workload, length: float | None = None) -> ModelWork:
+    """For rows of `length` tokens, or else for full ones.
+
+    Autocast's copies of the base weights are left out: the engines that make them are no slower than those that do not.
+    """
+    recipe = workload.recipe
     if recipe.autocast:
-        recipe = recipe._replace(weight_size=HALF)
-    units = [0, *(workload.rows * unit for unit in (1, s, s, s, s * s, s * s))]
-
-    def scaled(sums: _Sums) -> Work:
-        moved = [size * unit for size, unit in zip(sums.moved, units, strict=True)]
-        stream = moved[EXAMPLE] + moved[HIDDEN]
-        return Work(
-            2 * sum(size * unit for size, unit in zip(sums.multiply_adds, units, strict=True)),
-            2 * sum(size * unit for size, unit in zip(sums.backward_multiply_adds, units, strict=True)),
-            2 * workload.rows * sum(count * each.multiply_adds * _pairs(each, s) for each, count in sums.attention),
-            stream,
-            sum(moved) - stream - moved[LOGITS],
-            moved[LOGITS],
-            sums.moved[FIXED],
-            *sums[4:],
-        )
-
-    layers, rest = _sums(workload.architecture, recipe)
-    return scaled(layers), scaled(rest)
-
-
-def _pairs(attention: AttentionWork, length: float) -> float:
-    """Of a query and a key, that the kernel computes."""
-    reach = min(attention.window or length, length)
-    one_side = length * reach - reach * reach / 2
-    return one_side if attention.causal else 2 * one_side
+        recipe = recipe._replace(bytes_per_weight=HALF)
+    layers, rest, parameters = _sums(workload.architecture, recipe)
+    lengths = workload.lengths(length or workload.positions)
+    return ModelWork(_scaled(layers, workload.rows, lengths), _scaled(rest, workload.rows, lengths), parameters)
 
 
 @lru_cache(maxsize=512)
-def _sums(architecture: Architecture, recipe: Recipe) -> tuple[_Sums, _Sums]:
-    def total(is_layer: bool) -> _Sums:
-        blocks = [block for block in describe(architecture, recipe).blocks if block.is_layer == is_layer]
-        forward, backward, moved = [0] * SCALES, [0] * SCALES, [0] * SCALES
-        kernels = weight_bytes = trained = tensors = 0
-        for op, count in ((op, block.count) for block in blocks for op in block.ops):
-            kernels += count * op.kernels
-            if op.multiply_adds:  # one more matmul for the input's gradient, and one for the weight's
-                forward[op.output.scale] += count * op.multiply_adds
-                backward[op.output.scale] += count * op.multiply_adds * (op.inputs[0].needs_grad + op.trains)
-            elif op.kernels:
-                for tensor in (*op.inputs, op.output):
-                    moved[tensor.scale] += count * op.kernels * tensor.bytes
-            if op.weight:
-                weight_bytes += count * op.weight.stored_bytes
-                trained += count * op.weight.elements * op.weight.trained
-                tensors += count * op.weight.trained
-        attention = [(each, block.count) for block in blocks for each in block.attention]
-        return _Sums(forward, backward, moved, attention, kernels, weight_bytes, trained, tensors)
+def _sums(architecture: Architecture, recipe: Recipe) -> tuple[_Sums, _Sums, Parameters]:
+    """Of the layers and of the rest."""
+    description = describe(architecture, recipe)
+    layers, rest = _Sums(), _Sums()
+    for block in description.blocks:
+        (layers if block.is_layer else rest).add_block(block)
+    return layers, rest, count_parameters(description, recipe, WHOLE_MODEL)
 
-    return total(True), total(False)
+
+def _scaled(sums: _Sums, rows: int, lengths: Lengths) -> Work:
+    def flops(multiply_adds: Counter[Scale]) -> float:
+        return FLOPS_PER_MULTIPLY_ADD * rows * sum(size * scale.units(lengths) for scale, size in multiply_adds.items())
+
+    stream_bytes = inner_bytes = logit_bytes = 0.0
+    for scale, size in sums.moved_bytes.items():
+        if scale is WEIGHT:
+            continue
+        moved = rows * size * scale.units(lengths)
+        if scale.part == "logits":
+            logit_bytes += moved
+        elif scale.shard_axis == "width":
+            inner_bytes += moved
+        else:
+            stream_bytes += moved
+
+    attention = sum(layers * each.multiply_adds * _pairs(each, lengths) for each, layers in sums.attention.items())
+    return Work(
+        matmul_flops=flops(sums.multiply_adds),
+        backward_matmul_flops=flops(sums.backward_multiply_adds),
+        attention_flops=FLOPS_PER_MULTIPLY_ADD * rows * attention,
+        stream_bytes=stream_bytes,
+        inner_bytes=inner_bytes,
+        logit_bytes=logit_bytes,
+        weight_copy_bytes=sums.moved_bytes[WEIGHT],
+        kernels=sums.kernels,
+    )
+
+
+def _pairs(attention: AttentionWork, lengths: Lengths) -> float:
+    """Of a query and a key, that the kernel computes."""
+    queries = attention.queries.size(lengths)
+    if attention.keys != attention.queries:
+        return queries * attention.keys.size(lengths)
+    # Each query looks back `reach` keys, less the triangle that the first queries lack.
+    reach = min(attention.window or queries, queries)
+    looking_back = queries * reach - reach * reach / 2
+    return looking_back if attention.causal else 2 * looking_back
+
+
+def model_flops(workload: Workload, work: ModelWork) -> float:
+    """Of one example, as utilization counts them (Chowdhery et al., PaLM, appendix B).
+
+    Nothing is recomputed, so attention's backward pass counts as two forward ones.
+    """
+    forwards = 1 + workload.objective.reference_passes
+    return sum(
+        forwards * part.matmul_flops + part.backward_matmul_flops + (forwards + 2) * part.attention_flops
+        for part in (work.layers, work.rest)
+    )

@@ -1,7 +1,36 @@
-"""The families, by the `model_type` of their config.json. A new one is a row in one of these modules, or a module."""
+"""The families, by the `model_type` of their config.json. docs/architecture.md shows how to add one."""
 
-from trainplan_service.core.models.families import bert, deepseek, gpt, llama, t5, vision
+from trainplan_service.core.models.families import bert, deepseek, gemma, gpt, gpt_oss, llama, qwen, t5, vision
+from trainplan_service.core.models.family import Family
 
-FAMILIES = {
-    name: family for module in (llama, deepseek, gpt, bert, t5, vision) for name, family in module.FAMILIES.items()
-}
+_ALL: tuple[type[Family], ...] = (
+    llama.Llama,
+    llama.Granite,
+    llama.SmolLm3,
+    llama.Mistral,
+    llama.Mixtral,
+    llama.Phi3,
+    llama.Olmo,
+    llama.Olmo2,
+    qwen.Qwen2,
+    qwen.Qwen3,
+    qwen.Qwen3Moe,
+    gemma.Gemma,
+    gemma.Gemma2,
+    gemma.Gemma3,
+    gpt_oss.GptOss,
+    deepseek.DeepSeekV2,
+    deepseek.DeepSeekV3,
+    gpt.Gpt2,
+    gpt.GptNeoX,
+    gpt.Phi,
+    bert.Bert,
+    bert.Roberta,
+    bert.XlmRoberta,
+    bert.DistilBert,
+    bert.ModernBert,
+    t5.T5,
+    vision.Vit,
+    vision.ResNet,
+)
+FAMILIES = {family.model_type: family for family in _ALL}

@@ -1,112 +1,174 @@
 """Text encoders with a classifier: BERT, RoBERTa, DistilBERT and ModernBERT."""
 
 from functools import partial
-from typing import Any
+from typing import ClassVar, NamedTuple
 
-from trainplan_service.core.models.attention import Heads, attend, rotary
-from trainplan_service.core.models.description import EXAMPLE, HIDDEN, Tensor
-from trainplan_service.core.models.family import Family, Shape
+from trainplan_service.core.models.description import Tensor
+from trainplan_service.core.models.family import Transformer
 from trainplan_service.core.models.graph import Graph
-from trainplan_service.core.models.heads import head_layer, pool
-from trainplan_service.core.models.layers import gate_halves, layer_norm, plain_mlp
-from trainplan_service.core.models.linear import embedding, linear, matrix
-
-BERT_MODULES = (
-    "attention.self.query", "attention.self.key", "attention.self.value",
-    "attention.output.dense", "intermediate.dense", "output.dense",
-)  # fmt: skip
-DISTILBERT_MODULES = (*(f"attention.{name}_lin" for name in ("q", "k", "v", "out")), "ffn.lin1", "ffn.lin2")
+from trainplan_service.core.models.keys import choice, count, flag, layer_count, positions, rate, size
+from trainplan_service.core.models.parts.activations import ACTIVATIONS, gate_halves
+from trainplan_service.core.models.parts.attention import Heads, attend, rotary
+from trainplan_service.core.models.parts.heads import classifier_layer, pool
+from trainplan_service.core.models.parts.linear import embedding, linear, matrix
+from trainplan_service.core.models.parts.mlps import PlainMlp
+from trainplan_service.core.models.parts.norms import layer_norm
 
 
-def build_bert(g: Graph, c: Shape) -> None:
-    *projections, output, up, down = c.modules
+class Paths(NamedTuple):
+    """Of a layer's linear modules."""
 
-    def embed(_: Tensor) -> Tensor:
-        x = embedding(g, "word_embeddings", c.vocab_size, c.hidden_size)
-        x = g.op(x, weight=matrix(g, c.max_position_embeddings + c.type_vocab_size, c.hidden_size))
-        return g.dropout(layer_norm(g, x), c.hidden_dropout_prob)
+    query: str
+    key: str
+    value: str
+    output: str
+    up: str
+    down: str
 
-    def layer(x: Tensor) -> Tensor:
-        q, k, v = (linear(g, x, name, x.width, bias=True) for name in projections)
-        heads = Heads(c.num_attention_heads, causal=False, dropout=c.attention_probs_dropout_prob, softmax="plain")
-        y = linear(g, attend(g, q, k, v, heads), output, x.width, True, HIDDEN)
-        x = layer_norm(g, g.op(x, g.dropout(y, c.hidden_dropout_prob if c.type_vocab_size else 0)))
-        y = plain_mlp(g, x, c.intermediate_size, c.hidden_act, up, down)
-        return layer_norm(g, g.op(x, g.dropout(y, c.hidden_dropout_prob)))
 
-    def head(x: Tensor) -> Tensor:
+class Bert(Transformer):
+    model_type = "bert"
+    tasks = ("sequence_classification",)
+    has_pooler: ClassVar[bool] = True  # in the base model; the others have that layer in their classifier
+    drops_attention_output: ClassVar[bool] = True
+    paths: ClassVar[Paths] = Paths(
+        query="attention.self.query",
+        key="attention.self.key",
+        value="attention.self.value",
+        output="attention.output.dense",
+        up="intermediate.dense",
+        down="output.dense",
+    )
+
+    vocab_size: int = size(30522)
+    hidden_size: int = size(768)
+    intermediate_size: int = size(3072)
+    num_hidden_layers: int = layer_count(12)
+    num_attention_heads: int = size(12)
+    max_position_embeddings: int = positions(512)
+    hidden_act: str = choice("gelu", ACTIVATIONS)
+    hidden_dropout_prob: float = rate(0.1)
+    attention_probs_dropout_prob: float = rate(0.1)
+    type_vocab_size: int = count(2)
+
+    def build(self, g: Graph) -> None:
+        g.block(self._embed)
+        g.layers(self._layer, self.num_hidden_layers)
+        g.block(self._classify)
+
+    def _embed(self, g: Graph, _: Tensor) -> Tensor:
+        x = embedding(g, "word_embeddings", self.vocab_size, self.hidden_size)
+        positions_and_types = matrix(g, self.max_position_embeddings + self.type_vocab_size, self.hidden_size)
+        x = g.op(x, weight=positions_and_types)
+        return g.dropout(layer_norm(g, x), self.hidden_dropout_prob)
+
+    def _layer(self, g: Graph, x: Tensor) -> Tensor:
+        q = linear(g, x, self.paths.query, x.width, bias=True)
+        k = linear(g, x, self.paths.key, x.width, bias=True)
+        v = linear(g, x, self.paths.value, x.width, bias=True)
+        dropout = self.attention_probs_dropout_prob
+        mixed = attend(g, q, k, v, Heads(self.num_attention_heads, causal=False, dropout=dropout, softmax="plain"))
+        projected = linear(g, mixed, self.paths.output, x.width, bias=True, to_stream=True)
+        if self.drops_attention_output:
+            projected = g.dropout(projected, self.hidden_dropout_prob)
+        x = layer_norm(g, g.op(x, projected))
+
+        mlp = PlainMlp(self.intermediate_size, self.hidden_act, self.paths.up, self.paths.down)
+        return layer_norm(g, g.op(x, g.dropout(mlp(g, x), self.hidden_dropout_prob)))
+
+    def _classify(self, g: Graph, x: Tensor) -> Tensor:
         x = pool(g, x)
-        x = linear(g, x, "pooler.dense", x.width, True, EXAMPLE) if c.pooler else head_layer(g, x, x.width)
-        return head_layer(g, x, c.num_labels)
-
-    g.block(embed)
-    g.layers(layer, c.num_hidden_layers)
-    g.block(head)
+        x = linear(g, x, "pooler.dense", x.width, bias=True) if self.has_pooler else classifier_layer(g, x, x.width)
+        return classifier_layer(g, x, self.num_labels)
 
 
-def build_modernbert(g: Graph, c: Shape) -> None:
-    def layer(window: int | None, first: bool, x: Tensor) -> Tensor:
-        joint = linear(g, x if first else layer_norm(g, x, c.norm_bias), "attn.Wqkv", 3 * x.width, c.attention_bias)
+class XlmRoberta(Bert):
+    model_type = "xlm-roberta"
+    has_pooler = False
+
+
+class Roberta(XlmRoberta):
+    model_type = "roberta"
+
+    vocab_size: int = size(50265)
+
+
+class DistilBert(Bert):
+    model_type = "distilbert"
+    has_pooler = False
+    drops_attention_output = False
+    type_vocab_size = 0
+    paths = Paths(
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        output="attention.out_lin",
+        up="ffn.lin1",
+        down="ffn.lin2",
+    )
+
+    hidden_size: int = size(768, spelling="dim")
+    intermediate_size: int = size(3072, spelling="hidden_dim")
+    num_hidden_layers: int = layer_count(6, spelling="n_layers")
+    num_attention_heads: int = size(12, spelling="n_heads")
+    hidden_act: str = choice("gelu", ACTIVATIONS, spelling="activation")
+    hidden_dropout_prob: float = rate(0.1, spelling="dropout")
+    attention_probs_dropout_prob: float = rate(0.1, spelling="attention_dropout")
+
+
+class ModernBert(Transformer):
+    model_type = "modernbert"
+    tasks = ("sequence_classification",)
+
+    vocab_size: int = size(50368)
+    hidden_size: int = size(768)
+    intermediate_size: int = size(1152)
+    num_hidden_layers: int = layer_count(22)
+    num_attention_heads: int = size(12)
+    max_position_embeddings: int = positions(8192)
+    hidden_activation: str = choice("gelu", ACTIVATIONS)
+    local_attention: int = count(128)
+    global_attn_every_n_layers: int = count(3)
+    norm_bias: bool = flag(False)
+    attention_bias: bool = flag(False)
+    mlp_bias: bool = flag(False)
+    classifier_bias: bool = flag(False)
+    attention_dropout: float = rate(0.0)
+    embedding_dropout: float = rate(0.0)
+    mlp_dropout: float = rate(0.0)
+
+    def window(self) -> int:
+        """A token sees itself, and half of local_attention to each side."""
+        return self.local_attention // 2 + 1
+
+    def build(self, g: Graph) -> None:
+        """The first layer is global, and needs no norm before its attention since the embedding ends with one."""
+        later = self.num_hidden_layers - 1
+        later_global = later // self.global_attn_every_n_layers
+        g.block(self._embed)
+        g.layers(partial(self._layer, window=None, norm_first=False), 1)
+        g.layers(partial(self._layer, window=self.window(), norm_first=True), later - later_global)
+        g.layers(partial(self._layer, window=None, norm_first=True), later_global)
+        g.block(self._classify)
+
+    def _embed(self, g: Graph, _: Tensor) -> Tensor:
+        x = embedding(g, "tok_embeddings", self.vocab_size, self.hidden_size)
+        return g.dropout(layer_norm(g, x, self.norm_bias), self.embedding_dropout)
+
+    def _layer(self, g: Graph, x: Tensor, window: int | None, norm_first: bool) -> Tensor:
+        normed = layer_norm(g, x, self.norm_bias) if norm_first else x
+        joint = linear(g, normed, "attn.Wqkv", 3 * x.width, bias=self.attention_bias)
         q, k, v = (g.view(joint, x.width) for _ in range(3))
-        heads = Heads(c.num_attention_heads, causal=False, window=window, dropout=c.attention_dropout)
-        y = attend(g, rotary(g, q, keeps_dtype=True), rotary(g, k, keeps_dtype=True), v, heads)
-        x = g.op(x, g.dropout(linear(g, y, "attn.Wo", x.width, c.attention_bias, HIDDEN), c.attention_dropout))
-        both = linear(g, layer_norm(g, x, c.norm_bias), "mlp.Wi", 2 * c.intermediate_size, c.mlp_bias)
-        y = g.dropout(gate_halves(g, both, c.hidden_activation), c.mlp_dropout)
-        return g.op(x, linear(g, y, "mlp.Wo", x.width, c.mlp_bias, HIDDEN))
+        heads = Heads(self.num_attention_heads, causal=False, window=window, dropout=self.attention_dropout)
+        mixed = attend(g, rotary(g, q, keeps_dtype=True), rotary(g, k, keeps_dtype=True), v, heads)
+        projected = linear(g, mixed, "attn.Wo", x.width, bias=self.attention_bias, to_stream=True)
+        x = g.op(x, g.dropout(projected, self.attention_dropout))
 
-    def embed(_: Tensor) -> Tensor:
-        x = embedding(g, "tok_embeddings", c.vocab_size, c.hidden_size)
-        return g.dropout(layer_norm(g, x, c.norm_bias), c.embedding_dropout)
+        both = linear(g, layer_norm(g, x, self.norm_bias), "mlp.Wi", 2 * self.intermediate_size, bias=self.mlp_bias)
+        gated = g.dropout(gate_halves(g, both, self.hidden_activation), self.mlp_dropout)
+        return g.op(x, linear(g, gated, "mlp.Wo", x.width, bias=self.mlp_bias, to_stream=True))
 
-    def head(x: Tensor) -> Tensor:
-        x = pool(g, layer_norm(g, x, c.norm_bias))
-        x = linear(g, x, "head.dense", x.width, c.classifier_bias, EXAMPLE)
-        return head_layer(g, layer_norm(g, x, c.norm_bias), c.num_labels)
-
-    later_global = (c.num_hidden_layers - 1) // c.global_attn_every_n_layers
-    g.block(embed)
-    g.layers(partial(layer, None, True), 1)
-    g.layers(partial(layer, c.sliding_window, False), c.num_hidden_layers - 1 - later_global)
-    g.layers(partial(layer, None, False), later_global)
-    g.block(head)
-
-
-def _derive_window(c: Shape) -> None:
-    c.sliding_window = c.local_attention // 2 + 1  # a token sees that far to each side
-
-
-def _bert(defaults: dict[str, Any], spellings: dict[str, str], **fixed: Any) -> Family:
-    return Family(build_bert, defaults, spellings, fixed, tasks=("sequence_classification",))
-
-
-BERT = {
-    "vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12,
-    "num_attention_heads": 12, "max_position_embeddings": 512, "hidden_act": "gelu",
-    "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1,
-}  # fmt: skip
-DISTILBERT_SPELLINGS = {
-    "hidden_size": "dim", "intermediate_size": "hidden_dim", "num_hidden_layers": "n_layers",
-    "num_attention_heads": "n_heads", "hidden_act": "activation", "hidden_dropout_prob": "dropout",
-    "attention_probs_dropout_prob": "attention_dropout",
-}  # fmt: skip
-MODERNBERT = {
-    "vocab_size": 50368, "hidden_size": 768, "intermediate_size": 1152, "num_hidden_layers": 22,
-    "num_attention_heads": 12, "max_position_embeddings": 8192, "hidden_activation": "gelu", "local_attention": 128,
-    "global_attn_every_n_layers": 3, "norm_bias": False, "attention_bias": False, "mlp_bias": False,
-    "classifier_bias": False, "attention_dropout": 0.0, "embedding_dropout": 0.0, "mlp_dropout": 0.0,
-}  # fmt: skip
-TYPES = {"type_vocab_size": 2}
-FAMILIES = {
-    "bert": _bert(BERT | TYPES, {}, modules=BERT_MODULES, pooler=True),
-    "roberta": _bert(BERT | TYPES | {"vocab_size": 50265}, {}, modules=BERT_MODULES, pooler=False),
-    "xlm-roberta": _bert(BERT | TYPES, {}, modules=BERT_MODULES, pooler=False),
-    "distilbert": _bert(
-        BERT | {"num_hidden_layers": 6},
-        DISTILBERT_SPELLINGS,
-        modules=DISTILBERT_MODULES,
-        pooler=False,
-        type_vocab_size=0,
-    ),
-    "modernbert": Family(build_modernbert, MODERNBERT, derive=_derive_window, tasks=("sequence_classification",)),
-}
+    def _classify(self, g: Graph, x: Tensor) -> Tensor:
+        x = pool(g, layer_norm(g, x, self.norm_bias))
+        x = linear(g, x, "head.dense", x.width, bias=self.classifier_bias)
+        return classifier_layer(g, layer_norm(g, x, self.norm_bias), self.num_labels)

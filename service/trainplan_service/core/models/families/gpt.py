@@ -1,88 +1,117 @@
-"""Decoders with layer norm and an ungated MLP: GPT-2, GPT-NeoX (Pythia), and Phi 1 and 2."""
+"""Decoders with layer norm and an ungated MLP, each with a layer of its own: GPT-2, GPT-NeoX (Pythia), Phi 1 and 2."""
 
-from trainplan_service.core.models.attention import Heads, attend, rotary
-from trainplan_service.core.models.description import HIDDEN, Tensor
-from trainplan_service.core.models.families.decoder import decoder_head, token_embedding
-from trainplan_service.core.models.family import Family, Shape
+from trainplan_service.core.models.description import Tensor
+from trainplan_service.core.models.families.decoder import Decoder
 from trainplan_service.core.models.graph import Graph
-from trainplan_service.core.models.layers import layer_norm, plain_mlp
-from trainplan_service.core.models.linear import linear, matrix
+from trainplan_service.core.models.keys import choice, derived, flag, layer_count, optional, positions, rate, size
+from trainplan_service.core.models.parts.activations import ACTIVATIONS
+from trainplan_service.core.models.parts.attention import Heads, attend, rotary
+from trainplan_service.core.models.parts.linear import linear, matrix
+from trainplan_service.core.models.parts.mlps import PlainMlp
+from trainplan_service.core.models.parts.norms import layer_norm
 
 
-def build_gpt2(g: Graph, c: Shape) -> None:
-    def embed(_: Tensor) -> Tensor:
-        positions = matrix(g, c.max_position_embeddings, c.hidden_size)
-        return g.dropout(g.op(token_embedding(g, c, "wte"), weight=positions), c.embd_pdrop)
+class Gpt2(Decoder):
+    model_type = "gpt2"
 
-    def layer(x: Tensor) -> Tensor:
+    vocab_size: int = size(50257)
+    hidden_size: int = size(768, spelling="n_embd")
+    intermediate_size: int | None = derived(spelling="n_inner")
+    num_hidden_layers: int = layer_count(12, spelling="n_layer")
+    num_attention_heads: int = size(12, spelling="n_head")
+    max_position_embeddings: int = positions(1024, spelling="n_positions")
+    hidden_act: str = choice("gelu_new", ACTIVATIONS, spelling="activation_function")
+    resid_pdrop: float = rate(0.1)
+    embd_pdrop: float = rate(0.1)
+    attn_pdrop: float = rate(0.1)
+    tie_word_embeddings: bool = flag(True)
+
+    def build(self, g: Graph) -> None:
+        g.block(self._embed)
+        g.layers(self._layer, self.num_hidden_layers)
+        g.block(lambda g, x: self.predict(g, layer_norm(g, x)))
+
+    def _embed(self, g: Graph, _: Tensor) -> Tensor:
+        position_table = matrix(g, self.max_position_embeddings, self.hidden_size)
+        return g.dropout(g.op(self.embed_tokens(g, "wte"), weight=position_table), self.embd_pdrop)
+
+    def _layer(self, g: Graph, x: Tensor) -> Tensor:
         joint = linear(g, g.hold(layer_norm(g, x)), "attn.c_attn", 3 * x.width, bias=True)
         q, k, v = (g.view(joint, x.width) for _ in range(3))
-        y = attend(g, q, k, v, Heads(c.num_attention_heads, dropout=c.attn_pdrop, softmax="plain"))
-        x = g.op(x, g.hold(g.dropout(linear(g, y, "attn.c_proj", x.width, True, HIDDEN), c.resid_pdrop)))
-        width = c.intermediate_size or 4 * x.width
-        y = plain_mlp(g, g.hold(layer_norm(g, x)), width, c.hidden_act, "mlp.c_fc", "mlp.c_proj")
-        return g.op(x, g.dropout(y, c.resid_pdrop))
+        mixed = attend(g, q, k, v, Heads(self.num_attention_heads, dropout=self.attn_pdrop, softmax="plain"))
+        projected = linear(g, mixed, "attn.c_proj", x.width, bias=True, to_stream=True)
+        x = g.op(x, g.hold(g.dropout(projected, self.resid_pdrop)))
 
-    g.block(embed)
-    g.layers(layer, c.num_hidden_layers)
-    g.block(lambda x: decoder_head(g, c, layer_norm(g, x)))
+        mlp = PlainMlp(self.intermediate_size or 4 * x.width, self.hidden_act, "mlp.c_fc", "mlp.c_proj")
+        return g.op(x, g.dropout(mlp(g, g.hold(layer_norm(g, x))), self.resid_pdrop))
 
 
-def build_neox(g: Graph, c: Shape) -> None:
-    def layer(x: Tensor) -> Tensor:
-        joint = linear(g, layer_norm(g, x), "attention.query_key_value", 3 * x.width, c.attention_bias)
+class GptNeoX(Decoder):
+    model_type = "gpt_neox"
+
+    vocab_size: int = size(50432)
+    hidden_size: int = size(6144)
+    intermediate_size: int = size(24576)
+    num_hidden_layers: int = layer_count(44)
+    num_attention_heads: int = size(64)
+    max_position_embeddings: int = positions(2048)
+    hidden_act: str = choice("gelu", ACTIVATIONS)
+    attention_dropout: float = rate(0.0)
+    dropout: float = rate(0.0, spelling="hidden_dropout")
+    use_parallel_residual: bool = flag(True)
+    attention_bias: bool = flag(True)
+
+    def build(self, g: Graph) -> None:
+        g.block(lambda g, _: g.dropout(self.embed_tokens(g, "embed_in"), self.dropout))
+        g.layers(self._layer, self.num_hidden_layers)
+        g.block(lambda g, x: self.predict(g, layer_norm(g, x)))
+
+    def _layer(self, g: Graph, x: Tensor) -> Tensor:
+        joint = linear(g, layer_norm(g, x), "attention.query_key_value", 3 * x.width, bias=self.attention_bias)
         q, k, v = (g.view(joint, x.width) for _ in range(3))
-        heads = Heads(c.num_attention_heads, dropout=c.attention_dropout, head_major=True)
-        y = attend(g, rotary(g, q), rotary(g, k), v, heads)
-        attended = g.op(x, g.dropout(linear(g, y, "attention.dense", x.width, c.attention_bias, HIDDEN), c.dropout))
-        normed = layer_norm(g, x if c.use_parallel_residual else attended)
-        y = plain_mlp(g, normed, c.intermediate_size, c.hidden_act, "mlp.dense_h_to_4h", "mlp.dense_4h_to_h")
-        return g.op(attended, g.dropout(y, c.dropout))
+        heads = Heads(self.num_attention_heads, dropout=self.attention_dropout, head_major=True)
+        mixed = attend(g, rotary(g, q), rotary(g, k), v, heads)
+        projected = linear(g, mixed, "attention.dense", x.width, bias=self.attention_bias, to_stream=True)
+        attended = g.op(x, g.dropout(projected, self.dropout))
 
-    g.block(lambda _: g.dropout(token_embedding(g, c, "embed_in"), c.dropout))
-    g.layers(layer, c.num_hidden_layers)
-    g.block(lambda x: decoder_head(g, c, layer_norm(g, x)))
+        normed = layer_norm(g, x if self.use_parallel_residual else attended)
+        mlp = PlainMlp(self.intermediate_size, self.hidden_act, "mlp.dense_h_to_4h", "mlp.dense_4h_to_h")
+        return g.op(attended, g.dropout(mlp(g, normed), self.dropout))
 
 
-def build_phi(g: Graph, c: Shape) -> None:
-    def layer(x: Tensor) -> Tensor:
+class Phi(Decoder):
+    model_type = "phi"
+
+    vocab_size: int = size(51200)
+    hidden_size: int = size(2048)
+    intermediate_size: int = size(8192)
+    num_hidden_layers: int = layer_count(24)
+    num_attention_heads: int = size(32)
+    num_key_value_heads: int | None = optional(None)
+    max_position_embeddings: int = positions(2048)
+    hidden_act: str = choice("gelu_new", ACTIVATIONS)
+    resid_pdrop: float = rate(0.0)
+    embd_pdrop: float = rate(0.0)
+    attention_dropout: float = rate(0.0)
+    qk_layernorm: bool = flag(False)
+
+    def build(self, g: Graph) -> None:
+        g.block(lambda g, _: g.dropout(self.embed_tokens(g, "embed_tokens"), self.embd_pdrop))
+        g.layers(self._layer, self.num_hidden_layers)
+        g.block(lambda g, x: self.predict(g, layer_norm(g, x), bias=True))
+
+    def _layer(self, g: Graph, x: Tensor) -> Tensor:
+        """Attention and the MLP run side by side, on one normed input."""
+        sizes = self.head_sizes()
         normed = g.hold(layer_norm(g, x))
         q = linear(g, normed, "self_attn.q_proj", x.width, bias=True)
-        k, v = (linear(g, normed, f"self_attn.{n}_proj", c.num_key_value_heads * c.head_dim, True) for n in "kv")
-        if c.qk_layernorm:
-            q, k = (g.op(each, saves=(each,), weight=g.weight(2 * c.head_dim)) for each in (q, k))
-        heads = Heads(c.num_attention_heads, dropout=c.attention_dropout, head_major=True)
-        y = linear(g, attend(g, rotary(g, q), rotary(g, k), v, heads), "self_attn.dense", x.width, True, HIDDEN)
-        z = plain_mlp(g, normed, c.intermediate_size, c.hidden_act, "mlp.fc1", "mlp.fc2")
-        return g.op(x, g.dropout(y, c.resid_pdrop), g.dropout(z, c.resid_pdrop))
-
-    g.block(lambda _: g.dropout(token_embedding(g, c, "embed_tokens"), c.embd_pdrop))
-    g.layers(layer, c.num_hidden_layers)
-    g.block(lambda x: decoder_head(g, c, layer_norm(g, x), bias=True))
-
-
-GPT2 = {
-    "vocab_size": 50257, "hidden_size": 768, "intermediate_size": None, "num_hidden_layers": 12,
-    "num_attention_heads": 12, "max_position_embeddings": 1024, "hidden_act": "gelu_new",
-    "resid_pdrop": 0.1, "embd_pdrop": 0.1, "attn_pdrop": 0.1, "tie_word_embeddings": True,
-}  # fmt: skip
-GPT2_SPELLINGS = {
-    "hidden_size": "n_embd", "intermediate_size": "n_inner", "num_hidden_layers": "n_layer",
-    "num_attention_heads": "n_head", "max_position_embeddings": "n_positions", "hidden_act": "activation_function",
-}  # fmt: skip
-NEOX = {
-    "vocab_size": 50432, "hidden_size": 6144, "intermediate_size": 24576, "num_hidden_layers": 44,
-    "num_attention_heads": 64, "max_position_embeddings": 2048, "hidden_act": "gelu", "attention_dropout": 0.0,
-    "dropout": 0.0, "use_parallel_residual": True, "attention_bias": True, "tie_word_embeddings": False,
-}  # fmt: skip
-PHI = {
-    "vocab_size": 51200, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 24,
-    "num_attention_heads": 32, "num_key_value_heads": None, "max_position_embeddings": 2048, "hidden_act": "gelu_new",
-    "resid_pdrop": 0.0, "embd_pdrop": 0.0, "attention_dropout": 0.0, "qk_layernorm": False,
-    "tie_word_embeddings": False,
-}  # fmt: skip
-FAMILIES = {
-    "gpt2": Family(build_gpt2, GPT2, GPT2_SPELLINGS),
-    "gpt_neox": Family(build_neox, NEOX, {"dropout": "hidden_dropout"}),
-    "phi": Family(build_phi, PHI),
-}
+        k = linear(g, normed, "self_attn.k_proj", sizes.key_width, bias=True)
+        v = linear(g, normed, "self_attn.v_proj", sizes.key_width, bias=True)
+        if self.qk_layernorm:  # with a weight and a bias as wide as one head
+            q = g.op(q, saves=(q,), weight=g.vector(2 * sizes.head_dim))
+            k = g.op(k, saves=(k,), weight=g.vector(2 * sizes.head_dim))
+        heads = Heads(self.num_attention_heads, dropout=self.attention_dropout, head_major=True)
+        mixed = attend(g, rotary(g, q), rotary(g, k), v, heads)
+        from_attention = linear(g, mixed, "self_attn.dense", x.width, bias=True, to_stream=True)
+        from_mlp = PlainMlp(self.intermediate_size, self.hidden_act, "mlp.fc1", "mlp.fc2")(g, normed)
+        return g.op(x, g.dropout(from_attention, self.resid_pdrop), g.dropout(from_mlp, self.resid_pdrop))

@@ -4,99 +4,158 @@ from functools import partial
 from math import isqrt
 
 from trainplan_service.core.errors import RefusalError
-from trainplan_service.core.models.attention import Heads, attend
-from trainplan_service.core.models.description import EXAMPLE, HIDDEN, INDEX, Op, Tensor
-from trainplan_service.core.models.family import Family, Shape
+from trainplan_service.core.exact import ceil_div
+from trainplan_service.core.models.description import INDEX, Tensor
+from trainplan_service.core.models.dimensions import EXAMPLE, PATCHES, stream
+from trainplan_service.core.models.family import Family, Shape, Transformer
 from trainplan_service.core.models.graph import Graph
-from trainplan_service.core.models.heads import head_layer, pool
-from trainplan_service.core.models.layers import activation, layer_norm, plain_mlp
-from trainplan_service.core.models.linear import linear, matmul, matrix
+from trainplan_service.core.models.keys import (
+    MOST_LAYERS,
+    choice,
+    count,
+    flag,
+    layer_count,
+    list_of,
+    rate,
+    size,
+    whole_number,
+)
+from trainplan_service.core.models.parts.activations import ACTIVATIONS, activation
+from trainplan_service.core.models.parts.attention import Heads, attend
+from trainplan_service.core.models.parts.heads import classifier_layer, pool
+from trainplan_service.core.models.parts.linear import linear, matmul, matrix
+from trainplan_service.core.models.parts.mlps import PlainMlp
+from trainplan_service.core.models.parts.norms import layer_norm
+from trainplan_service.core.models.towers import LARGEST_IMAGE
 
+MOST_STAGES = 16
 BOTTLENECK = 4  # how much narrower a bottleneck block is inside
+IMAGENET_SIZE = 224
 
 
-def _pixels(g: Graph, c: Shape) -> Tensor:
+def _pixels(g: Graph, channels: int) -> Tensor:
     """The batch, which the training loop holds for the whole step."""
-    return g.record(Op((), Tensor(EXAMPLE, c.num_channels * g.recipe.image_size**2, g.recipe.weight_size)))
+    return g.new(Tensor(EXAMPLE, channels * g.recipe.image_size**2, g.recipe.bytes_per_weight))
 
 
-def build_vit(g: Graph, c: Shape) -> None:
-    def embed(_: Tensor) -> Tensor:
-        pixels = _pixels(g, c)
-        x = matmul(g, pixels, matrix(g, c.hidden_size, c.num_channels * c.patch_size**2), c.hidden_size, HIDDEN)
-        vectors = (c.image_size // c.patch_size) ** 2 + 3  # positions, the class token with its position, the bias
-        x.needs_grad |= g.recipe.checkpointing
-        x = g.op(x, saves=(pixels,), weight=g.weight(vectors * c.hidden_size), size=g.recipe.weight_size)
-        return g.dropout(x, c.hidden_dropout_prob)
+class Vit(Transformer):
+    model_type = "vit"
+    tasks = ("image_classification",)
 
-    def layer(x: Tensor) -> Tensor:
+    hidden_size: int = size(768)
+    intermediate_size: int = size(3072)
+    num_hidden_layers: int = layer_count(12)
+    num_attention_heads: int = size(12)
+    hidden_act: str = choice("gelu", ACTIVATIONS)
+    hidden_dropout_prob: float = rate(0.0)
+    attention_probs_dropout_prob: float = rate(0.0)
+    image_size: int = count(224, most=LARGEST_IMAGE)
+    patch_size: int = count(16)
+    num_channels: int = count(3)
+    qkv_bias: bool = flag(True)
+
+    def shape(self) -> Shape:
+        return super().shape()._replace(image_size=self.image_size, patch_size=self.patch_size)
+
+    def build(self, g: Graph) -> None:
+        g.block(self._embed)
+        g.layers(self._layer, self.num_hidden_layers)
+        g.block(lambda g, x: classifier_layer(g, pool(g, layer_norm(g, x)), self.num_labels))
+
+    def _embed(self, g: Graph, _: Tensor) -> Tensor:
+        pixels = _pixels(g, self.num_channels)
+        projection = matrix(g, self.hidden_size, self.num_channels * self.patch_size**2)
+        x = matmul(g, pixels, projection, self.hidden_size, stream(PATCHES))
+        if g.recipe.embedding_needs_grad:
+            x.needs_grad = True
+        # A position for each patch, the class token and its position, and the projection's bias.
+        vectors = g.vector(((self.image_size // self.patch_size) ** 2 + 3) * self.hidden_size)
+        x = g.op(x, saves=(pixels,), weight=vectors, element_bytes=g.recipe.bytes_per_weight)
+        return g.dropout(x, self.hidden_dropout_prob)
+
+    def _layer(self, g: Graph, x: Tensor) -> Tensor:
+        """The older names are transformers 4's."""
         normed = g.hold(layer_norm(g, x))
-        names = ("attention.q_proj query", "attention.k_proj key", "attention.v_proj value")
-        q, k, v = (linear(g, normed, name, x.width, c.qkv_bias) for name in names)
-        y = attend(g, q, k, v, Heads(c.num_attention_heads, causal=False, dropout=c.attention_probs_dropout_prob))
-        x = g.op(x, g.dropout(linear(g, y, "attention.o_proj dense", x.width, True, HIDDEN), c.hidden_dropout_prob))
-        y = plain_mlp(g, g.hold(layer_norm(g, x)), c.intermediate_size, c.hidden_act, "mlp.fc1 dense", "mlp.fc2 dense")
-        return g.op(x, g.dropout(y, c.hidden_dropout_prob))
+        q = linear(g, normed, "attention.q_proj", x.width, bias=self.qkv_bias, older_names=("query",))
+        k = linear(g, normed, "attention.k_proj", x.width, bias=self.qkv_bias, older_names=("key",))
+        v = linear(g, normed, "attention.v_proj", x.width, bias=self.qkv_bias, older_names=("value",))
+        heads = Heads(self.num_attention_heads, causal=False, dropout=self.attention_probs_dropout_prob)
+        mixed = attend(g, q, k, v, heads)
+        projected = linear(g, mixed, "attention.o_proj", x.width, bias=True, to_stream=True, older_names=("dense",))
+        x = g.op(x, g.dropout(projected, self.hidden_dropout_prob))
 
-    g.block(embed)
-    g.layers(layer, c.num_hidden_layers)
-    g.block(lambda x: head_layer(g, pool(g, layer_norm(g, x)), c.num_labels))
+        mlp = PlainMlp(self.intermediate_size, self.hidden_act, "mlp.fc1", "mlp.fc2", older_names=("dense",))
+        return g.op(x, g.dropout(mlp(g, g.hold(layer_norm(g, x))), self.hidden_dropout_prob))
 
 
-def build_resnet(g: Graph, c: Shape) -> None:
-    def convolve(x: Tensor, channels: int, out: int, kernel: int, stride: int = 1, activate: bool = True) -> Tensor:
-        """A padded convolution, batch norm and, unless a sum follows, the activation."""
-        area = ((isqrt(x.width // channels) - 1) // stride + 1) ** 2
-        weight = matrix(g, out, channels * kernel**2)
-        y = matmul(g, x, weight, out * area, EXAMPLE, uses=weight.elements * area)
-        y = g.op(y, saves=(y,), weight=g.weight(2 * out), kernels=2)
-        return activation(g, y, c.hidden_act) if activate else y
+class ResNet(Family):
+    """A tensor's width is its channels times its square area."""
 
-    def stem(_: Tensor) -> Tensor:
-        pixels = _pixels(g, c)
-        x = convolve(pixels, c.num_channels, c.embedding_size, 7, stride=2)
-        pooled = c.embedding_size * ((isqrt(x.width // c.embedding_size) + 1) // 2) ** 2
-        return g.op(x, saves=(pixels, x, Tensor(EXAMPLE, pooled, INDEX)), width=pooled)  # max pooling
+    model_type = "resnet"
+    tasks = ("image_classification",)
 
-    def residual(channels: int, out: int, stride: int, x: Tensor) -> Tensor:
-        if c.layer_type == "basic":
-            y = convolve(convolve(x, channels, out, 3, stride), out, out, 3, activate=False)
+    num_channels: int = count(3)
+    embedding_size: int = count(64)
+    hidden_sizes: tuple[int, ...] = list_of(whole_number(), (256, 512, 1024, 2048), most=MOST_STAGES)
+    depths: tuple[int, ...] = list_of(whole_number(most=MOST_LAYERS), (3, 4, 6, 3), most=MOST_STAGES)
+    layer_type: str = choice("bottleneck", ("basic", "bottleneck"))
+    hidden_act: str = choice("relu", ACTIVATIONS)
+    downsample_in_first_stage: bool = flag(False)
+    downsample_in_bottleneck: bool = flag(False)
+
+    def check(self, path: str) -> None:
+        if not self.depths or len(self.depths) != len(self.hidden_sizes):
+            problem = "and hidden_sizes must each have one entry for every stage"
+            raise RefusalError("INVALID_VALUE", f"{path}.depths", problem)
+
+    def shape(self) -> Shape:
+        return Shape(hidden_size=self.hidden_sizes[0], image_size=IMAGENET_SIZE)
+
+    def build(self, g: Graph) -> None:
+        g.block(self._stem)
+        channels = self.embedding_size
+        for index, (out, depth) in enumerate(zip(self.hidden_sizes, self.depths, strict=True)):
+            stride = 2 if index > 0 or self.downsample_in_first_stage else 1
+            g.block(partial(self._residual, channels=channels, out=out, stride=stride))
+            g.block(partial(self._residual, channels=out, out=out, stride=1), depth - 1)
+            channels = out
+        g.block(self._classify)
+
+    def _stem(self, g: Graph, _: Tensor) -> Tensor:
+        pixels = _pixels(g, self.num_channels)
+        x = self._activate(g, _convolve(g, pixels, self.num_channels, self.embedding_size, kernel=7, stride=2))
+        pooled_width = self.embedding_size * _area_after(x, self.embedding_size, stride=2)
+        where_the_maxima_are = Tensor(EXAMPLE, pooled_width, INDEX)
+        return g.op(x, saves=(pixels, x, where_the_maxima_are), width=pooled_width)
+
+    def _residual(self, g: Graph, x: Tensor, channels: int, out: int, stride: int) -> Tensor:
+        if self.layer_type == "basic":
+            y = self._activate(g, _convolve(g, x, channels, out, kernel=3, stride=stride))
+            y = _convolve(g, y, out, out, kernel=3)
         else:
-            inner, early = max(out // BOTTLENECK, 1), c.downsample_in_bottleneck
-            y = convolve(x, channels, inner, 1, stride if early else 1)
-            y = convolve(convolve(y, inner, inner, 3, 1 if early else stride), inner, out, 1, activate=False)
-        shortcut = convolve(x, channels, out, 1, stride, activate=False) if channels != out or stride > 1 else x
-        return activation(g, g.op(y, shortcut), c.hidden_act)
+            narrow = max(out // BOTTLENECK, 1)
+            first_stride, second_stride = (stride, 1) if self.downsample_in_bottleneck else (1, stride)
+            y = self._activate(g, _convolve(g, x, channels, narrow, kernel=1, stride=first_stride))
+            y = self._activate(g, _convolve(g, y, narrow, narrow, kernel=3, stride=second_stride))
+            y = _convolve(g, y, narrow, out, kernel=1)
+        shortcut = _convolve(g, x, channels, out, kernel=1, stride=stride) if channels != out or stride > 1 else x
+        return self._activate(g, g.op(y, shortcut))
 
-    g.block(stem)
-    channels = c.embedding_size
-    for index, (out, depth) in enumerate(zip(c.hidden_sizes, c.depths, strict=True)):
-        g.block(partial(residual, channels, out, 2 if index or c.downsample_in_first_stage else 1))
-        g.block(partial(residual, out, out, 1), depth - 1)
-        channels = out
-    g.block(lambda x: head_layer(g, g.op(x, saves=(x,), width=channels), c.num_labels))
+    def _activate(self, g: Graph, x: Tensor) -> Tensor:
+        return activation(g, x, self.hidden_act)
 
-
-def _derive_resnet(c: Shape) -> None:
-    if not 0 < len(c.depths) == len(c.hidden_sizes):
-        raise RefusalError("INVALID_VALUE", "depths", "and hidden_sizes must each have one entry for every stage")
-    c.hidden_size = c.hidden_sizes[0]
+    def _classify(self, g: Graph, x: Tensor) -> Tensor:
+        averaged = g.op(x, saves=(x,), width=self.hidden_sizes[-1])
+        return classifier_layer(g, averaged, self.num_labels)
 
 
-VIT = {
-    "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12,
-    "hidden_act": "gelu", "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0,
-    "image_size": 224, "patch_size": 16, "num_channels": 3, "qkv_bias": True,
-}  # fmt: skip
-RESNET = {
-    "num_channels": 3, "embedding_size": 64, "hidden_sizes": (256, 512, 1024, 2048), "depths": (3, 4, 6, 3),
-    "layer_type": "bottleneck", "hidden_act": "relu", "downsample_in_first_stage": False,
-    "downsample_in_bottleneck": False,
-}  # fmt: skip
-NO_TRANSFORMER = {"hidden_size": 1, "num_attention_heads": 1, "image_size": 224, "patch_size": None}
-FAMILIES = {
-    "vit": Family(build_vit, VIT, tasks=("image_classification",)),
-    "resnet": Family(
-        build_resnet, RESNET, fixed=NO_TRANSFORMER, derive=_derive_resnet, tasks=("image_classification",)
-    ),
-}
+def _convolve(g: Graph, x: Tensor, channels: int, out: int, kernel: int, stride: int = 1) -> Tensor:
+    """A padded convolution, and then batch norm."""
+    area = _area_after(x, channels, stride)
+    y = matmul(g, x, matrix(g, out, channels * kernel**2), out * area, EXAMPLE, uses=area)
+    return g.op(y, saves=(y,), weight=g.vector(2 * out), kernels=2)
+
+
+def _area_after(x: Tensor, channels: int, stride: int) -> int:
+    side = isqrt(x.width // channels)
+    return ceil_div(side, stride) ** 2

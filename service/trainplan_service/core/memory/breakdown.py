@@ -1,0 +1,110 @@
+"""What is live at the peak, by name, and the table that shows how each figure comes about."""
+
+from typing import NamedTuple
+
+from trainplan_service.core.explain import gib, number, row
+from trainplan_service.core.memory.footprint import CUDA_CONTEXT_BYTES, FRAGMENTATION_PARTS, Footprint, Line
+from trainplan_service.core.memory.shares import Term
+from trainplan_service.core.models.dimensions import Part
+from trainplan_service.core.schema.common import ExplanationRow
+from trainplan_service.core.schema.estimates import EstimateMemoryResponse, MemoryItem
+
+REMARKS = {
+    "weights": "this GPU's share",
+    "reference_model": "this GPU's share of a frozen copy",
+    "gradients": "this GPU's share, as far as the backward pass has come",
+    "optimizer_state": "this GPU's share, with any master weights",
+    "activations": "what the layers keep for the backward pass",
+    "checkpoints": "the inputs of the layers",
+    "attention_scores": "scores, masks and biases",
+    "logits": "what the loss holds over the vocabulary",
+    "weight_temporaries": "cast or dequantised weights, and gradients in the making",
+    "optimizer_temporaries": "what the optimizer makes while it steps",
+    "communication_buffers": "gradient buckets and gathered layers",
+}
+
+
+class Peak(NamedTuple):
+    """The fullest moment, with the batch that it is for."""
+
+    line: Line
+    rows: int
+    context_parallel_size: int
+
+    def breakdown(self) -> list[MemoryItem]:
+        moment = self.line.moment
+        tensors: dict[Part, int] = {}
+        for scale, size in moment.tensors.terms:
+            count = int(scale.units(self.line.lengths, self.context_parallel_size))
+            tensors[scale.part] = tensors.get(scale.part, 0) + size * count * (self.rows if scale.per_row else 1)
+        sizes = {
+            "weights": moment.states.weights,
+            "reference_model": moment.states.reference,
+            "gradients": moment.gradients,
+            "optimizer_state": moment.states.optimizer.state - moment.states.optimizer.paged,
+            "activations": tensors.get("activations", 0),
+            "checkpoints": tensors.get("checkpoints", 0),
+            "attention_scores": tensors.get("attention_scores", 0),
+            "logits": tensors.get("logits", 0),
+            "weight_temporaries": tensors.get("weight_temporaries", 0),
+            "optimizer_temporaries": moment.optimizer_temporaries,
+            "communication_buffers": moment.buffers,
+        }
+        return [MemoryItem(name, size) for name, size in sizes.items() if size]
+
+
+def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak) -> list[ExplanationRow]:
+    trained = answer.trainable_parameter_count
+    rows = [
+        row("parameters", f"{trained:,} trained + {answer.parameter_count - trained:,} frozen", answer.parameter_count)
+    ]
+    for item in answer.breakdown:
+        formula = f"{_formula(item, answer, peak)}; {REMARKS[item.name]}"
+        rows.append(row(item.name.replace("_", " "), formula, gib(item.bytes)))
+
+    allocated = gib(answer.peak_allocated_bytes)
+    outside = gib(memory.outside)
+    fragmentation = gib(memory.fragmentation(answer.peak_allocated_bytes))
+    items = " + ".join(gib(item.bytes) for item in answer.breakdown)
+    uncounted = f"{gib(CUDA_CONTEXT_BYTES)} CUDA context + {gib(memory.nccl)} NCCL + {gib(memory.paged)} paged state"
+    freed_and_taken = f"({allocated} - {gib(memory.resident)} that stays allocated)"
+    rows += [
+        row("peak allocated", f"{items}; at the fullest moment of the {answer.peak_phase} phase", allocated),
+        row("outside PyTorch's count", uncounted, outside),
+        row("fragmentation", f"{freed_and_taken} / {FRAGMENTATION_PARTS}", fragmentation),
+        row("required", f"{allocated} + {outside} + {fragmentation}", gib(answer.required_bytes)),
+    ]
+    if answer.usable_bytes is not None:
+        rows.append(row("verdict", _comparison(answer, memory, answer.usable_bytes), str(answer.verdict)))
+    return rows
+
+
+def _formula(item: MemoryItem, answer: EstimateMemoryResponse, peak: Peak) -> str:
+    if item.name in ("weights", "reference_model"):
+        return f"{answer.parameter_count:,} parameters x {number(item.bytes / answer.parameter_count)} bytes"
+    if item.name in ("gradients", "optimizer_state"):
+        trained = answer.trainable_parameter_count
+        return f"{trained:,} trained x {number(item.bytes / trained)} bytes"
+    by_factors: dict[str, int] = {}
+    for term in peak.line.moment.tensors.terms:
+        if term.scale.part == item.name:
+            factors = _factors(term, peak)
+            by_factors[factors] = by_factors.get(factors, 0) + term.bytes
+    return " + ".join(f"{factors}{size:,} bytes" for factors, size in by_factors.items()) or f"{item.bytes:,} bytes"
+
+
+def _factors(term: Term, peak: Peak) -> str:
+    """Such as "4 rows x 2,048 tokens x "."""
+    factors = [f"{peak.rows:,} rows"] if term.scale.per_row else []
+    for dimension in term.scale.dimensions:
+        factors.append(f"{dimension.size(peak.line.lengths, peak.context_parallel_size):,} {dimension.name}")
+    return "".join(f"{factor} x " for factor in factors)
+
+
+def _comparison(answer: EstimateMemoryResponse, memory: Footprint, usable: int) -> str:
+    required = f"{gib(answer.required_bytes)} required"
+    if answer.verdict == "fits":
+        return f"{required} <= {gib(usable)} usable"
+    if answer.verdict == "tight":
+        return f"{required} > {gib(usable)} usable; only fragmentation takes it over"
+    return f"{gib(answer.peak_allocated_bytes + memory.outside)} without fragmentation > {gib(usable)} usable"

@@ -1,0 +1,122 @@
+"""The dimensions of a tensor that only a call knows: how many rows there are, and how long they are.
+
+A tensor of shape (rows, tokens, 4096) is described as the width 4096 on the scale `stream(TOKENS)`. So one description
+of a model serves every batch and every length. Each tower of a model has a dimension of its own.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+from typing import Literal, NamedTuple
+
+from trainplan_service.core.exact import ceil_div
+
+
+class Lengths(NamedTuple):
+    """The positions in one row, for each kind of input."""
+
+    tokens: float = 0
+    target_tokens: float = 0
+    patches: float = 0
+
+
+class Dimension(NamedTuple):
+    follows: Literal["tokens", "target_tokens", "patches"]  # a field of Lengths
+    chunk: int = 1  # It counts chunks of this many positions. The last chunk is padded.
+    of_keys: bool = False  # Attention sees every key of a row, so context parallelism does not split these.
+
+    @property
+    def name(self) -> str:
+        if self.of_keys:
+            return "keys"
+        return "chunks" if self.chunk > 1 else self.follows.replace("_", " ")
+
+    def in_chunks(self, chunk: int) -> "Dimension":
+        return self._replace(chunk=chunk)
+
+    def size(self, lengths: Lengths, context_parallel_size: int = 1) -> float:
+        """Its size on one GPU."""
+        positions: float = getattr(lengths, self.follows)
+        group = self.chunk if self.of_keys else self.chunk * context_parallel_size
+        return positions if group == 1 else ceil_div(int(positions), group)
+
+
+TOKENS = Dimension("tokens")
+TARGET_TOKENS = Dimension("target_tokens")  # in the decoder of a sequence-to-sequence model
+PATCHES = Dimension("patches")
+
+# The line of a memory breakdown that a tensor is counted in.
+Part = Literal["activations", "checkpoints", "attention_scores", "logits", "weight_temporaries"]
+
+# The axis along which tensor parallelism splits a tensor.
+#   width: always split. These are the weights, and the heads and features inside attention and the MLP.
+#   sequence: split only by stacks that have sequence and vocabulary parallelism. These are the stream and the logits.
+ShardAxis = Literal["width", "sequence", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """What a tensor's width is multiplied by. There is one object for each scale, so they compare by identity."""
+
+    part: Part
+    shard_axis: ShardAxis
+    per_row: bool
+    dimensions: tuple[Dimension, ...] = ()
+
+    def units(self, lengths: Lengths, context_parallel_size: int = 1) -> float:
+        """The product of its dimensions on one GPU, for one row."""
+        return prod([each.size(lengths, context_parallel_size) for each in self.dimensions])
+
+    @property
+    def positions(self) -> Dimension:
+        return self.dimensions[0]
+
+    @property
+    def on_stream(self) -> "Scale":
+        """The same positions on the residual stream."""
+        return stream(self.positions) if self.dimensions else self
+
+    @property
+    def on_inside(self) -> "Scale":
+        """The same positions inside attention or an MLP."""
+        return inner(self.positions) if self.dimensions else self
+
+
+WEIGHT = Scale("weight_temporaries", "width", per_row=False)  # a copy of a weight, or its gradient
+EXAMPLE = Scale("activations", "none", per_row=True)  # one for each row, such as an image or a pooled vector
+
+
+@cache
+def stream(positions: Dimension) -> Scale:
+    """On the residual stream."""
+    return Scale("activations", "sequence", per_row=True, dimensions=(positions,))
+
+
+@cache
+def inner(positions: Dimension) -> Scale:
+    """Inside attention or an MLP."""
+    return Scale("activations", "width", per_row=True, dimensions=(positions,))
+
+
+@cache
+def logits(positions: Dimension) -> Scale:
+    """Over the vocabulary."""
+    return Scale("logits", "sequence", per_row=True, dimensions=(positions,))
+
+
+@cache
+def checkpoints(positions: Dimension) -> Scale:
+    """A layer's input, kept so that the layer can be recomputed."""
+    return Scale("checkpoints", "sequence", per_row=True, dimensions=(positions,))
+
+
+@cache
+def scores(queries: Dimension, keys: Dimension) -> Scale:
+    """For each pair of a query and a key, in each row."""
+    return Scale("attention_scores", "width", per_row=True, dimensions=(queries, keys._replace(of_keys=True)))
+
+
+@cache
+def shared_scores(queries: Dimension, keys: Dimension) -> Scale:
+    """For each pair of a query and a key, once for all rows."""
+    return Scale("attention_scores", "width", per_row=False, dimensions=(queries, keys._replace(of_keys=True)))

@@ -1,0 +1,107 @@
+"""Qwen 2 and 3, dense and with experts."""
+
+from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.graph import Body
+from trainplan_service.core.models.keys import (
+    count,
+    flag,
+    layer_count,
+    list_of,
+    one_of,
+    optional,
+    positions,
+    size,
+    whole_number,
+    window_size,
+)
+from trainplan_service.core.models.parts.experts import ExpertsMlp
+from trainplan_service.core.models.parts.mixers import SelfAttention
+from trainplan_service.core.models.parts.mlps import GatedMlp
+from trainplan_service.core.models.parts.norms import llama_norm
+
+
+class Qwen(LlamaLike):
+    """The keys that all of them have."""
+
+    vocab_size: int = size(151936)
+    num_attention_heads: int = size(32)
+    max_position_embeddings: int = positions(32768)
+    sliding_window: int | None = window_size(4096)
+    use_sliding_window: bool = flag(False)
+
+    def window(self) -> int | None:
+        if self.use_sliding_window:
+            return self.sliding_window or None
+        return None
+
+
+class Qwen2(Qwen):
+    model_type = "qwen2"
+
+    hidden_size: int = size(4096)
+    intermediate_size: int = size(22016)
+    num_hidden_layers: int = layer_count(32)
+    num_key_value_heads: int | None = optional(32)
+    max_window_layers: int = count(28, least=0)
+    layer_types: tuple[str, ...] = list_of(one_of(SLIDING_OR_FULL))
+
+    def window_at(self, index: int) -> int | None:
+        if self.layer_types:
+            slides = type_at(self.layer_types, index) == "sliding_attention"
+        else:
+            slides = index >= self.max_window_layers
+        return self.window() if slides else None
+
+    def layer(self, index: int) -> Layer:
+        return Layer(
+            mixer=SelfAttention(self.head_sizes(), self.attention_dropout, window=self.window_at(index), qkv_bias=True),
+            mlp=GatedMlp(self.intermediate_size, self.hidden_act),
+            norm=llama_norm,
+        )
+
+
+class Qwen3(Qwen2):
+    model_type = "qwen3"
+
+    head_dim: int = count(128)
+    attention_bias: bool = flag(False)
+
+    def layer(self, index: int) -> Layer:
+        mixer = SelfAttention(
+            self.head_sizes(),
+            self.attention_dropout,
+            window=self.window_at(index),
+            bias=self.attention_bias,
+            head_norm=llama_norm,
+        )
+        return Layer(mixer=mixer, mlp=GatedMlp(self.intermediate_size, self.hidden_act), norm=llama_norm)
+
+
+class Qwen3Moe(Qwen):
+    model_type = "qwen3_moe"
+
+    hidden_size: int = size(2048)
+    intermediate_size: int = size(6144)
+    num_hidden_layers: int = layer_count(24)
+    num_key_value_heads: int | None = optional(4)
+    attention_bias: bool = flag(False)
+    num_local_experts: int = count(128, spelling="num_experts")
+    num_experts_per_tok: int = count(8)
+    moe_intermediate_size: int = count(768)
+    decoder_sparse_step: int = count(1)
+    mlp_only_layers: tuple[int, ...] = list_of(whole_number(least=0))
+
+    def mlp_at(self, index: int) -> Body:
+        if index in self.mlp_only_layers or (index + 1) % self.decoder_sparse_step:
+            return GatedMlp(self.intermediate_size, self.hidden_act)
+        return ExpertsMlp(self.num_local_experts, self.num_experts_per_tok, self.moe_intermediate_size, self.hidden_act)
+
+    def layer(self, index: int) -> Layer:
+        mixer = SelfAttention(
+            self.head_sizes(),
+            self.attention_dropout,
+            window=self.window(),
+            bias=self.attention_bias,
+            head_norm=llama_norm,
+        )
+        return Layer(mixer=mixer, mlp=self.mlp_at(index), norm=llama_norm)

@@ -1,0 +1,58 @@
+"""The settings that change which operations run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from trainplan_service.core.models.description import FULL, HALF, Tensor
+from trainplan_service.core.schema.job import Attention, Loss, Quantization, Task
+
+if TYPE_CHECKING:
+    from trainplan_service.core.models.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """What a stage trains on, and with which models. core/objectives.py has one for each stage."""
+
+    title: str
+    rows_per_example: int
+    # Forward passes of a frozen reference model, for each of the trained model's. In full tuning the reference is a
+    # second copy of the weights. Under LoRA it is the same model with its adapters off.
+    reference_passes: int
+    loss_on_logits: Callable[["Graph", Tensor], Tensor]  # from the head's output, under `loss: standard`
+    only_task: Task | None = None
+    runs_as: Mapping[Loss, Loss] = field(default_factory=dict)  # where its trainers run another loss than is asked for
+    assumptions: Mapping[Loss, str] = field(default_factory=dict)  # what an answer says about each loss
+    unchecked_losses: tuple[Loss, ...] = ()  # on full logits, which no trace of this objective has checked
+
+
+class Recipe(NamedTuple):
+    task: Task
+    objective: Objective
+    bytes_per_weight: int = HALF  # of the base model, as the forward pass sees it
+    bytes_per_adapter_weight: int = FULL
+    autocast: bool = False
+    attention: Attention = "eager"
+    fused_kernels: bool = False
+    loss: Loss = "standard"
+    lora_rank: int = 0  # 0 trains every weight
+    lora_targets: tuple[str, ...] = ()  # none means all-linear
+    lora_dropout: bool = False
+    quantization: Quantization | None = None
+    quantize_experts: bool = False
+    embedding_needs_grad: bool = False  # transformers asks for this, so that frozen layers can be checkpointed
+    past_window: bool = False  # The sequence is at least as long as the sliding window.
+    image_size: int = 0
+
+    @property
+    def has_adapters(self) -> bool:
+        return self.lora_rank > 0
+
+    @property
+    def computes_in_fp32(self) -> bool:
+        return self.bytes_per_weight == FULL and not self.autocast
+
+    @property
+    def bytes_per_trained_weight(self) -> int:
+        return self.bytes_per_adapter_weight if self.has_adapters else self.bytes_per_weight
