@@ -25,7 +25,9 @@ def write_trainer_keys(draft: Draft, release: Release) -> dict[str, Any]:
     hybrid, offload = draft.launch.layout.sharding == "hybrid", offloads(draft)
     if release >= FSDP2_BY_DEFAULT and not hybrid:
         return {"fsdp": True, "fsdp_config": {"version": 2, "reshard_after_forward": True, "cpu_offload": offload}}
-    options = f"{'hybrid_shard' if hybrid else 'full_shard'} auto_wrap{' offload' if offload else ''}"
+    options = "hybrid_shard auto_wrap" if hybrid else "full_shard auto_wrap"
+    if offload:
+        options += " offload"
     return {"fsdp": options, "fsdp_config": {"version": 1, "use_orig_params": True}}
 
 

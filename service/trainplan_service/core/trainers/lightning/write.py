@@ -13,8 +13,6 @@ from trainplan_service.core.trainers.registry import find_trainer
 from trainplan_service.core.trainers.transformers import script
 
 NO_LIMIT = -1
-
-
 PRECISIONS = {"bf16_mixed": "bf16-mixed", "bf16": "bf16-mixed", "fp16_mixed": "16-mixed", "fp32": "32-true"}
 
 

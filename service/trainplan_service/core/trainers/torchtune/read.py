@@ -34,8 +34,6 @@ PHI_MODULES = {
     "q_proj": "qkv_proj", "k_proj": "qkv_proj", "v_proj": "qkv_proj",
     "gate_proj": "gate_up_proj", "up_proj": "gate_up_proj",
 }  # fmt: skip
-
-
 OTHER_KEYS = effects(
     harmless="""
         output_dir checkpointer ref_checkpointer resume_from_checkpoint save_* enable_async_checkpointing seed shuffle

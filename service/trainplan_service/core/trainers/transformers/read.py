@@ -21,8 +21,6 @@ DATA_KEYS = (
     Key("run.validation_fraction", "validation_fraction", "number"),
 )
 EXAMPLE_SCRIPT_KEYS = {"block_size", "train_file", "dataset_config_name"}  # of run_clm.py and its like
-
-
 LENGTH_KEYS = ("max_length", "max_seq_length", "block_size", "model_max_length")
 # `parse.py` files the keywords of a script's other calls under the calls' names.
 OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(

@@ -10,8 +10,6 @@ from trainplan_service.core.trainers.transformers.keys import ATTENTION, BATCH_K
 
 # Any script that takes Trainer's keys may add these.
 SCRIPT_KEYS = {"max_length", "max_seq_length", "dtype", "torch_dtype", "attn_implementation"}
-
-
 DTYPES: dict[str, Dtype] = {
     "float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "auto": "auto",
     "fp32": "fp32", "bf16": "bf16", "fp16": "fp16", "float": "fp32", "half": "fp16",
