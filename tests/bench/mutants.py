@@ -239,9 +239,11 @@ def sample_mutants(options):
 
 def passing_baselines(jobs):
     [test_files] = in_new_processes(collect_test_files, [None], jobs)
-    baselines = list(in_new_processes(run_baseline, test_files, jobs))
-    if failures := [each.failure for each in baselines if each.failure]:
-        sys.exit("\n".join([*failures, "The tests fail on the unchanged code."]))
+    baselines = []
+    for baseline in in_new_processes(run_baseline, test_files, jobs):
+        if baseline.failure:
+            sys.exit(f"{baseline.failure}\n{baseline.test_file} fails on the unchanged code.")
+        baselines.append(baseline)
     print(f"{len(baselines)} test files pass on the unchanged code. The slowest, with coverage on:")
     for each in sorted(baselines, key=lambda each: each.seconds, reverse=True)[:3]:
         print(f"{each.seconds:6.0f} s  {each.test_file}", flush=True)

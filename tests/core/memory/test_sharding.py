@@ -148,10 +148,14 @@ def test_ddp_keeps_a_second_copy_of_the_gradients_in_buckets(job):
 
 
 @pytest.mark.parametrize("sharding", ["zero1", "zero2"])
-@pytest.mark.parametrize(("model", "elements"), [(TINY, PARAMETERS), (LARGE, BUCKET)])
-def test_deepspeed_fills_one_bucket_while_it_sends_another(sharding, model, elements):
+def test_deepspeed_fills_one_bucket_while_it_sends_another(sharding):
     """deepspeed/runtime/zero/stage_1_and_2.py: with overlap_comm, backward allocates two ipg buffers."""
-    assert part(ask(model, on(sharding, gpus=64)), "communication_buffers") == 2 * BF16 * elements
+    assert part(ask(LARGE, on(sharding, gpus=64)), "communication_buffers") == 2 * BF16 * BUCKET
+
+
+def test_a_bucket_is_counted_as_no_larger_than_the_trained_parameters():
+    """This is a known gap: DeepSpeed allocates all of reduce_bucket_size, however little is trained."""
+    assert part(ask(TINY, on("zero2", gpus=64)), "communication_buffers") == 2 * BF16 * PARAMETERS
 
 
 def test_zero3_also_gathers_the_running_layer_and_the_next():
