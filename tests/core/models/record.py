@@ -4,10 +4,12 @@ Usage: .venv-oracles/bin/python -m tests.core.models.record
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import torch
 import transformers
+from transformers.pytorch_utils import Conv1D
 
 from tests.oracles.trace_memory import HEADS, TASKS, Recipe, task_of, trace
 
@@ -86,9 +88,25 @@ def class_defaults(model_type):
     config = transformers.AutoConfig.for_model(model_type, **given)
     head, _ = HEADS[task_of({"model_type": model_type})]
     with torch.device("meta"):
-        parameters = getattr(transformers, head).from_config(config).num_parameters()
+        model = getattr(transformers, head).from_config(config)
     saved = json.loads(config.to_json_string(use_diff=False))
-    return {"given": {"model_type": model_type} | given, "filled_in": saved, "parameter_count": parameters}
+    return {
+        "given": {"model_type": model_type} | given,
+        "filled_in": saved,
+        "parameter_count": model.num_parameters(),
+        "linear_sides": linear_sides(model),
+    }
+
+
+def linear_sides(model):
+    """For the last two parts of each linear module's name in the layers, the inputs plus outputs of all so named."""
+    sides = Counter()
+    for name, module in model.named_modules():
+        parts = name.split(".")
+        in_a_layer = any(part.isdigit() for part in parts[:-1])
+        if in_a_layer and isinstance(module, (torch.nn.Linear, Conv1D)):
+            sides[".".join(parts[-2:])] += sum(module.weight.shape)
+    return sides
 
 
 def traced(config, settings):

@@ -35,3 +35,10 @@ def test_the_other_llamas_come_within_five_percent(name):
     real = ask(model=name)
     assumed = ask(parameter_count=real["parameter_count"])
     assert assumed["peak_allocated_bytes"] == pytest.approx(real["peak_allocated_bytes"], rel=0.05)
+
+
+@pytest.mark.parametrize("width", [512, 1024, 1920, 3072, 16384])
+def test_the_width_follows_from_llama_3s_proportions(width):
+    """Llama 3 8B has about 13 h^2 parameters in a layer, and h / 128 layers."""
+    count = 13 * width**2 * (width // 128)
+    assert f"layers of width {width:,}," in ask(parameter_count=count + 1000)["warnings"][0]["message"]

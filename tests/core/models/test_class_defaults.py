@@ -22,3 +22,14 @@ def test_spelling_out_every_default_changes_nothing(family):
     """The length is past every family's window and positions, so those defaults show in the answer too."""
     job = PURE_BF16 | {"sequence_length": 2**18}
     assert ask(family["given"], **job) == ask(family["filled_in"], **job)
+
+
+@each_family
+def test_each_linear_module_is_a_lora_target_under_its_name_in_transformers(family):
+    """An adapter of rank 1 has a number for each input and each output of its matrix."""
+
+    def trained(target, rank):
+        return ask(family["given"], method="lora", lora_targets=[target], lora_rank=rank)["trainable_parameter_count"]
+
+    added_by_a_rank = {target: trained(target, 2) - trained(target, 1) for target in family["linear_sides"]}
+    assert added_by_a_rank == family["linear_sides"]
