@@ -243,3 +243,73 @@ def test_another_trainer_in_the_request_drops_the_cap_on_each_epoch():
 
 def test_a_missing_file_cannot_save_memory_once_the_request_gives_sharding_and_offload():
     assert unmodeled(check(TRL + "deepspeed: z.json", sharding="zero2", offload="none")) == {"deepspeed": ADDS}
+
+
+@pytest.mark.parametrize(("key", "field", "value", "spellings"), [
+    ("optim", "optimizer", "adamw_fused", "adamw_torch_fused adamw_apex_fused"),
+    ("optim", "optimizer", "adamw_foreach", "adamw_torch adamw_hf"),
+    ("optim", "optimizer", "adamw_8bit", "adamw_bnb_8bit adamw_8bit adamw_torch_8bit ao_adamw_8bit ao_adamw_fp8"),
+    ("optim", "optimizer", "adamw_4bit", "adamw_torch_4bit ao_adamw_4bit"),
+    *(("optim", "optimizer", name, name) for name in ("paged_adamw_8bit", "paged_adamw_32bit", "adafactor", "sgd")),
+    ("attn_implementation", "attention", "flash_attention",
+     "flash_attention_2 flash_attention_3 flash_attention_4 flash_attention_torch flex_attention xformers varlen sage "
+     "kernels-community/flash-attn kernels-community/flash-attn2 kernels-community/flash-attn3 "
+     "kernels-community/vllm-flash-attn3"),
+    ("dtype", "precision", "bf16", "bfloat16 bf16 torch.bfloat16 auto float16 fp16 half"),
+    ("dtype", "precision", "bf16_mixed", "float32 fp32 float"),
+])  # fmt: skip
+def test_every_spelling_of_a_value(key, field, value, spellings):
+    for spelling in spellings.split():
+        answer = check(f"{TRL}{key}: {spelling}")
+        assert (getattr(answer.job, field), answer.unmodeled) == (value, []), spelling
+
+
+@pytest.mark.parametrize(("spellings", "sharding", "keeps_weights"), [
+    ("FULL_SHARD 1 true", "fsdp", False),
+    ("SHARD_GRAD_OP 2 false", "fsdp", True),
+    ("NO_SHARD 3", "ddp", False),
+    ("HYBRID_SHARD 4", "hybrid", False),
+    ("HYBRID_SHARD_ZERO2 5", "hybrid", True),
+])  # fmt: skip
+def test_every_spelling_of_an_fsdp_strategy(spellings, sharding, keeps_weights):
+    for spelling in spellings.split():
+        answer = check(f"{TRL}fsdp: true\nfsdp_config: {{sharding_strategy: {spelling}}}")
+        assert (answer.layout.sharding, bool(answer.unmodeled)) == (sharding, keeps_weights), spelling
+
+
+@pytest.mark.parametrize(("content", "path", "value"), [
+    (AXOLOTL + "rl: dpo", "job.stage", "dpo"),
+    (AXOLOTL + "max_steps: 3", "run.max_steps", 3),
+    (AXOLOTL + "warmup_steps: 3", "run.warmup_steps", 3),
+    (AXOLOTL + "warmup_ratio: 0.1", "run.warmup_ratio", 0.1),
+    (AXOLOTL + "torch_compile: true", "job.kernels", "compiled"),
+    (AXOLOTL + "fp16: true", "job.precision", "fp16_mixed"),
+    (AXOLOTL + "fsdp_config: {version: 2}", "layout.sharding", "fsdp"),
+    *((AXOLOTL + f"gradient_checkpointing: true\nactivation_offloading: {mode}", "layout.checkpoint_policy", "offload")
+      for mode in ("true", "legacy", "disk", "hidden_states")),
+    *((AXOLOTL + f"gradient_checkpointing: {mode}", "layout.checkpoint_policy", "offload")
+      for mode in ("offload_disk", "unsloth")),
+    (LORA, "job.method", "lora"),
+    (LORA + "lora_target_linear: true", "job.lora_targets", ("all-linear",)),
+    (FACTORY + "neat_packing: true", "run.packing", True),
+    (FACTORY + "stage: dpo", "job.stage", "dpo"),
+    (FACTORY + "flash_attn: fa3", "job.attention", "flash_attention"),
+    (FACTORY + "use_unsloth_gc: true", "layout.checkpoint_policy", "offload"),
+    (FACTORY + "enable_liger_kernel: true", "job.loss", "fused_linear"),
+    (FACTORY + "quantization_bit: 8", "job.quantization", "int8"),
+    (FACTORY + "finetuning_type: full", "job.method", "full"),
+    *((TRL + f"{key}: 1", "job.stage", "dpo")
+      for key in ("beta", "precompute_ref_log_probs", "max_prompt_length", "f_divergence_type", "ld_alpha")),
+    (TRL + "use_peft: true", "job.method", "lora"),
+    (TRL + "num_processes: 2", "layout.gpu_count", 2),
+    (TRL + "nproc_per_node: 2", "layout.gpu_count", 2),
+    (TRL + "max_steps: 2", "run.max_steps", 2),
+    (TRL + "fsdp: full_shard offload", "layout.offload", "all"),
+    (TRL + "num_processes: 2\ndeepspeed: {tensor_parallel: {autotp_size: 2}}", "layout.tensor_parallel_size", 2),
+    (tune() + "ac_mode: full", "layout.gradient_checkpointing", True),
+    (ACCELERATE + "num_processes: 2", "layout.gpu_count", 2),
+    (ACCELERATE + "distributed_type: FSDP", "layout.sharding", "fsdp"),
+])  # fmt: skip
+def test_a_field_that_a_key_sets_has_the_file_as_its_origin(content, path, value):
+    answer, (message, name) = checked(content), path.split(".")
+    assert (getattr(getattr(answer, message), name), answer.origins[path]) == (value, "file")
