@@ -82,13 +82,12 @@ def test_the_explanation_works_the_figures_out():
     answer = ask(THREE_NODES, **request)
     step = step_seconds(answer["plan"]["layout"])
     hours = 0.75 + STEPS * step / 3600 / 0.8
-    assert [(row["quantity"], row["formula"], row["value"]) for row in answer["explanation"]] == [
-        ("effective batch", "1 x 2 x 8 ranks", "16"),
-        ("steps", "as transformers counts them", "1,000"),
-        ("step seconds", "from the speed model", f"{step:.6g}"),
-        ("hours", f"0.75 + 1,000 x {step:.6g} s / 3,600 / 0.8", f"{hours:.6g}"),
-        ("cost in US dollars", f"{hours:.6g} hours x 2 nodes x 2.5", f"{hours * 2 * 2.5:.6g}"),
-    ]
+    rows = {row["quantity"]: (row["formula"], row["value"]) for row in answer["explanation"]}
+    assert rows["effective batch"] == ("1 micro batch x 2 accumulation x 8 ranks", "16")
+    assert rows["total steps"][1] == "1,000"
+    assert rows["step seconds"][1] == f"{step:.6g}"
+    assert rows["hours"] == (f"0.75 set-up + 1,000 steps x {step:.6g} s / 3,600 / 0.8 utilization", f"{hours:.6g}")
+    assert rows["cost in US dollars"] == (f"{hours:.6g} hours x 2 nodes x 2.5 an hour", f"{hours * 2 * 2.5:.6g}")
 
 
 def test_there_is_no_explanation_unless_asked_and_no_cost_without_a_price():

@@ -1,4 +1,4 @@
-"""Finds the fastest layout for each rental (an offer and a number of GPUs), and skips what bounds rule out.
+"""Finds the fastest layout for each rental, and skips what bounds rule out.
 
 A rental's price an hour is fixed, so its fastest layout is also its cheapest. Every bound is a true lower bound: a step
 takes at least as long as its computing alone, and at least as long as it would on a lone replica.
@@ -12,7 +12,8 @@ from typing import NamedTuple
 from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import Placement, Split
-from trainplan_service.core.memory.footprint import Footprint, footprint, least_state_bytes
+from trainplan_service.core.memory.footprint import Footprint, accumulation_that_matters, footprint, least_state_bytes
+from trainplan_service.core.planning.rentals import Candidate, Option, Rental
 from trainplan_service.core.planning.sizing import SECONDS_PER_HOUR
 from trainplan_service.core.planning.space import Offer, Space
 from trainplan_service.core.schema.job import CheckpointPolicy
@@ -27,36 +28,20 @@ from trainplan_service.core.workload import Workload
 HOST_MEMORY_SHARE = 0.9  # that offload may fill; the rest is for the system and the data loaders
 
 
-class Rental(NamedTuple):
-    offer: Offer
-    nodes: int
-    gpus: int
-    splits: list[Split]
+class Options(NamedTuple):
+    """For one number of data-parallel ranks."""
 
-    def spend(self, hours: float) -> tuple[bool, float]:
-        """Dollars; or, after every priced rental, GPU hours."""
-        price = self.offer.instance.usd_per_hour
-        return (True, hours * self.gpus) if price is None else (False, hours * self.nodes * price)
-
-
-class Option(NamedTuple):
-    """A way to split the batch."""
-
-    micro: int
-    accumulation: int
-    steps: int
-
-
-class Choices(NamedTuple):
-    options: list[Option]  # largest micro batch first
+    largest_first: list[Option]  # by micro batch
     fewest_steps: int
 
 
-class Candidate(NamedTuple):
-    rental: Rental
-    placement: Placement
-    option: Option
-    hours: float
+class Prospect(NamedTuple):
+    """A split and a checkpointing policy, with the least seconds that any layout with them can train for."""
+
+    least_seconds: float
+    split: Split
+    policy: CheckpointPolicy | None
+    options: Options
 
 
 @dataclass
@@ -66,18 +51,19 @@ class Search:
     dataset: Dataset
     space: Space
     observed: Sequence[Observed]
-    target: int
-    exact: bool
+    target: int  # examples in a step
+    exact: bool  # The batch must be the target, and not above it.
     check_interrupt: Callable[[], None]
     refusal: RefusalError | None = None  # the last that the trainer gave for some batch
 
     def __post_init__(self) -> None:
-        shorter = self.dataset.row_tokens if self.workload.job.sequence_length else None
-        self.length = float(shorter or self.workload.positions)
-        self.work = work_of(self.workload, self.length)
-        self.most_factor = largest_factor(self.observed)
+        # Time goes by the mean length of a row, where that is known. Memory goes by the longest.
+        mean_tokens = self.dataset.row_tokens if self.workload.job.sequence_length else None
+        self.length = float(mean_tokens or self.workload.positions)
+        self._work = work_of(self.workload, self.length)
+        self._most_speedup = largest_factor(self.observed)
         self._speeds: dict[str | None, Speed] = {}
-        self._choices: dict[int, Choices | None] = {}
+        self._options: dict[int, Options | None] = {}
         self._footprints: dict[tuple[Placement, int], Footprint] = {}
 
     def rentals(self, offers: Sequence[Offer], most_gpus: int) -> Iterator[Rental]:
@@ -90,92 +76,120 @@ class Search:
     def hours(self, training_seconds: float) -> float:
         return self.request.setup_hours + training_seconds / SECONDS_PER_HOUR / self.request.utilization
 
-    def least_hours(self, rental: Rental) -> float:
-        """Every GPU computes all the time, on the largest micro batch that any split gives."""
-        self.check_interrupt()
-        speed, policy, least = self.speed(rental.offer), self.space.policies[0], inf
-        for tensor, pipeline, context in rental.splits:
-            if choices := self.choices(rental.gpus // (tensor * pipeline * context)):
-                micro, accumulation, _ = choices.options[0]
-                layers, rest, host = speed.compute(micro / context, tensor, policy)
-                seconds = max(layers + rest, host) / pipeline
-                least = min(least, choices.fewest_steps * accumulation * seconds)
-        return self.hours(least / self.most_factor)
+    def _training_seconds(self, hours: float) -> float:
+        return (hours - self.request.setup_hours) * SECONDS_PER_HOUR * self.request.utilization
 
-    def fastest(self, rental: Rental, within: float = inf) -> Candidate | None:
-        """The fastest layout that fits, if it takes less than `within` hours. Of equals, the simplest."""
-        instance, gpu, _ = rental.offer
-        speed, network = self.speed(rental.offer), self.network_gbps(rental)
-        best, limit = None, (within - self.request.setup_hours) * SECONDS_PER_HOUR * self.request.utilization
-        for bound, split, policy, choices in self._hopeful(rental, limit):
-            if bound >= limit:
+    def least_hours(self, rental: Rental) -> float:
+        """As if every GPU computed all the time, on the largest micro batch that any split gives."""
+        self.check_interrupt()
+        speed = self.speed(rental.offer)
+        least_recomputing = self.space.policies[0]
+        least = inf
+        for split in rental.splits:
+            if options := self.options(rental.gpus // split.gpus):
+                largest = options.largest_first[0]
+                compute = speed.compute(largest.micro / split.context, split.tensor, least_recomputing)
+                micro_seconds = max(compute.layers + compute.rest, compute.host) / split.pipeline
+                least = min(least, options.fewest_steps * largest.accumulation * micro_seconds)
+        return self.hours(least / self._most_speedup)
+
+    def fastest(self, rental: Rental, within_hours: float = inf) -> Candidate | None:
+        """The fastest layout that fits, if it takes less than `within_hours`. Of equals, the simplest."""
+        best = None
+        limit = self._training_seconds(within_hours)
+        may_offload = rental.offer.instance.host_memory_bytes is not None
+        for least_seconds, split, policy, options in self._prospects(rental, limit):
+            if least_seconds >= limit:
                 break
             self.check_interrupt()
-            may_offload = instance.host_memory_bytes is not None
-            for placement in self.space.placements(
-                rental.gpus, rental.gpus // rental.nodes, split, policy, may_offload
-            ):
-                if least_state_bytes(self.workload, placement) > rental.offer.usable:
-                    continue
-                moved = speed.transfers(placement, network)
-                for option in choices.options:
-                    step = speed.step(placement, moved, option.micro, option.accumulation)
-                    if choices.fewest_steps * (step.total - step.bubble) / self.most_factor >= limit:
-                        break  # a smaller micro batch only shortens the pipeline's bubble
-                    seconds = option.steps * step.total
-                    if self.observed:
-                        seconds /= correction(self.observed, Setting(gpu, placement, option.micro))[0]
-                    if seconds < limit and self._fits(rental.offer, placement, option):
-                        best, limit = Candidate(rental, placement, option, self.hours(seconds)), seconds
+            for placement in self.space.placements(rental.gpus, rental.per_node, split, policy, may_offload):
+                if found := self._fastest_option(rental, placement, options, limit):
+                    option, limit = found
+                    best = Candidate(rental, placement, option, self.hours(limit))
         return best
 
-    def _hopeful(self, rental: Rental, limit: float) -> list[tuple[float, Split, CheckpointPolicy | None, Choices]]:
-        """Splits and checkpointing policies whose least seconds are under the limit, least first."""
-        speed, found = self.speed(rental.offer), []
+    def _prospects(self, rental: Rental, limit: float) -> list[Prospect]:
+        """Those whose least seconds are under the limit, least first."""
+        speed = self.speed(rental.offer)
+        found = []
         for split in rental.splits:
-            if choices := self.choices(rental.gpus // (split[0] * split[1] * split[2])):
-                largest, smallest = choices.options[0], choices.options[-1]
-                for policy in self.space.policies:
-                    seconds = largest.accumulation * speed.least_micro_seconds(split, policy, largest.micro)
-                    if split[1] > 1:
-                        seconds += (split[1] - 1) * speed.least_micro_seconds(split, policy, smallest.micro)
-                    if (bound := choices.fewest_steps * seconds / self.most_factor) >= limit:
-                        break  # the later policies recompute more
-                    found.append((bound, split, policy, choices))
-        return sorted(found, key=lambda each: each[0])
+            options = self.options(rental.gpus // split.gpus)
+            if options is None:
+                continue
+            largest, smallest = options.largest_first[0], options.largest_first[-1]
+            for policy in self.space.policies:
+                step_seconds = largest.accumulation * speed.least_micro_seconds(split, policy, largest.micro)
+                if split.pipeline > 1:  # The smallest micro batch has the shortest bubble.
+                    step_seconds += (split.pipeline - 1) * speed.least_micro_seconds(split, policy, smallest.micro)
+                least_seconds = options.fewest_steps * step_seconds / self._most_speedup
+                if least_seconds >= limit:
+                    break  # The later policies recompute more.
+                found.append(Prospect(least_seconds, split, policy, options))
+        return sorted(found, key=lambda prospect: prospect.least_seconds)
 
-    def _fits(self, offer: Offer, placement: Placement, option: Option) -> bool:
-        memory, host = self.footprint(placement, option.accumulation), offer.instance.host_memory_bytes or inf
-        return (
-            memory.required(memory.peak(option.micro)) <= offer.usable
-            and memory.host(option.micro) <= HOST_MEMORY_SHARE * host
-        )
+    def _fastest_option(
+        self, rental: Rental, placement: Placement, options: Options, limit: float
+    ) -> tuple[Option, float] | None:
+        """With its seconds of training, if one fits and takes less than the limit."""
+        offer = rental.offer
+        if least_state_bytes(self.workload, placement) > offer.usable:
+            return None
+        speed = self.speed(offer)
+        moved = speed.transfers(placement, self.network_gbps(rental))
+        best = None
+        largest_micro = inf  # that may still fit
+        for option in options.largest_first:
+            if option.micro > largest_micro:
+                continue
+            step = speed.step(placement, moved, option.micro, option.accumulation)
+            if options.fewest_steps * (step.total - step.bubble) / self._most_speedup >= limit:
+                break  # A smaller micro batch only shortens the pipeline's bubble.
+            seconds = option.steps * step.total
+            if seconds / self._most_speedup >= limit:
+                continue
+            memory = self.footprint(placement, option.accumulation)
+            if not _fits(memory, offer, option.micro):
+                largest_micro = memory.largest_batch(offer.usable)  # Later options accumulate more, and need no less.
+                continue
+            if self.observed:
+                seconds /= correction(self.observed, Setting(offer.gpu, placement, option.micro)).factor
+            if seconds < limit:
+                best, limit = (option, seconds), seconds
+        return best
 
     def network_gbps(self, rental: Rental) -> float:
-        instance, gpu, _ = rental.offer
-        known: float | None = self.space.fixed.get("network_gbps") or instance.network_gbps
-        return known or default_network_gbps(gpu, rental.gpus // rental.nodes)
+        known: float | None = self.space.fixed.get("network_gbps") or rental.offer.instance.network_gbps
+        return known or default_network_gbps(rental.offer.gpu, rental.per_node)
 
     def speed(self, offer: Offer) -> Speed:
         if offer.gpu.name not in self._speeds:
-            self._speeds[offer.gpu.name] = Speed(self.workload, self.work, self.length, offer.gpu)
+            self._speeds[offer.gpu.name] = Speed(self.workload, self._work, self.length, offer.gpu)
         return self._speeds[offer.gpu.name]
 
-    def choices(self, ranks: int) -> Choices | None:
-        """The options on which the trainer takes some step."""
-        if ranks not in self._choices:
+    def options(self, ranks: int) -> Options | None:
+        """Those on which the trainer takes some step, if there are any."""
+        if ranks not in self._options:
             found = []
             for micro, accumulation in self.space.batches(self.target, ranks, self.exact):
                 try:
-                    if steps := self.dataset.steps(Batch(micro, accumulation, ranks)).executed:
-                        found.append(Option(micro, accumulation, steps))
+                    steps = self.dataset.steps(Batch(micro, accumulation, ranks)).executed
                 except RefusalError as refusal:
                     self.refusal = refusal
-            self._choices[ranks] = Choices(found, min(each.steps for each in found)) if found else None
-        return self._choices[ranks]
+                    continue
+                if steps:
+                    found.append(Option(micro, accumulation, steps))
+            self._options[ranks] = Options(found, min(each.steps for each in found)) if found else None
+        return self._options[ranks]
 
     def footprint(self, placement: Placement, accumulation: int) -> Footprint:
-        key = placement, min(accumulation, max(placement.pipeline, 2))
-        if key not in self._footprints:
-            self._footprints[key] = footprint(self.workload, *key, self.space.fixed.get("per_device_eval_batch_size"))
-        return self._footprints[key]
+        accumulation = accumulation_that_matters(accumulation, placement)
+        if (placement, accumulation) not in self._footprints:
+            eval_batch = self.space.fixed.get("per_device_eval_batch_size")
+            self._footprints[placement, accumulation] = footprint(self.workload, placement, accumulation, eval_batch)
+        return self._footprints[placement, accumulation]
+
+
+def _fits(memory: Footprint, offer: Offer, micro: int) -> bool:
+    if memory.required(memory.peak(micro)) > offer.usable:
+        return False
+    return memory.host(micro) <= HOST_MEMORY_SHARE * (offer.instance.host_memory_bytes or inf)

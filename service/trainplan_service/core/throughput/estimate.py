@@ -25,7 +25,7 @@ def estimate_throughput(
 ) -> EstimateThroughputResponse:
     workload = resolve_job(request.job, catalog)
     gpu = _gpu_with_speed(find_gpu(request.layout, catalog), "layout.")
-    observed = read_observations(request.observations, workload, catalog, gpu)
+    observed = read_observations(request.observations, workload, catalog, gpu, constants)
     return throughput_of(speed_of(workload, gpu, constants), request.layout, observed, request.explain)
 
 
@@ -34,7 +34,11 @@ def speed_of(workload: Workload, gpu: Gpu, constants: Constants = FITTED) -> Spe
 
 
 def read_observations(
-    observations: Sequence[Observation], workload: Workload, catalog: Catalog, default_gpu: Gpu | None
+    observations: Sequence[Observation],
+    workload: Workload,
+    catalog: Catalog,
+    default_gpu: Gpu | None,
+    constants: Constants = FITTED,
 ) -> list[Observed]:
     found = []
     for index, each in enumerate(observations):
@@ -43,7 +47,7 @@ def read_observations(
         gpu = _gpu_with_speed(find_gpu(layout, catalog, f"{path}layout.") or default_gpu, f"{path}layout.")
         setting = Setting(gpu, place(layout, workload, f"{path}layout."), layout.per_device_batch_size)
         measured = required(each.tokens_per_second_per_gpu, f"{path}tokens_per_second_per_gpu")
-        predicted = throughput_of(speed_of(workload, gpu), layout, observed=()).tokens_per_second_per_gpu
+        predicted = throughput_of(speed_of(workload, gpu, constants), layout, observed=()).tokens_per_second_per_gpu
         found.append(Observed(setting, error=log(measured / predicted)))
     return found
 

@@ -1,0 +1,160 @@
+"""From the search's candidates to PlanRun's answer."""
+
+from dataclasses import replace
+
+from trainplan_service.core.batch.steps import Batch
+from trainplan_service.core.catalog import Catalog
+from trainplan_service.core.configs.writing.launch import Launch
+from trainplan_service.core.explain import Explanation, number
+from trainplan_service.core.launch_files import write_configs
+from trainplan_service.core.memory.estimate import memory_of
+from trainplan_service.core.memory.remedies import find_remedies
+from trainplan_service.core.planning.blockers import Blocked
+from trainplan_service.core.planning.rentals import Candidate
+from trainplan_service.core.planning.search import Search
+from trainplan_service.core.planning.sizing import SECONDS_PER_HOUR
+from trainplan_service.core.schema.common import ExplanationRow, Notice
+from trainplan_service.core.schema.job import Layout
+from trainplan_service.core.schema.plan import Plan, PlanRunResponse
+from trainplan_service.core.throughput.estimate import speed_of, throughput_of
+from trainplan_service.core.trainers.schedule import schedule_warnings
+
+
+def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: Catalog) -> PlanRunResponse:
+    plan = _plan(search, best)
+    launch = Launch(
+        layout=plan.layout,
+        run=search.dataset.run,
+        schedule=plan.schedule,
+        sequence_length=search.workload.job.sequence_length,
+        workload=search.workload,
+        instance=best.rental.offer.instance,
+        node_count=plan.node_count,
+        hours_high=plan.hours_high,
+        catalog=catalog,
+    )
+    plan.configs, about_configs = write_configs(launch, search.request.config_formats)
+    about_steps = schedule_warnings(search.dataset, _batch(best), plan.schedule)
+    return PlanRunResponse(
+        feasible=True,
+        plan=plan,
+        alternatives=[_plan(search, each) for each in others],
+        warnings=plan.throughput.warnings + about_steps + about_configs + _warnings(search, best, plan),
+        assumptions=plan.memory.assumptions + _assumptions(search),
+        explanation=_explain(search, best, plan) if search.request.explain else [],
+    )
+
+
+def infeasible(search: Search, blocked: Blocked, catalog: Catalog) -> PlanRunResponse:
+    answer = PlanRunResponse(feasible=False, blockers=blocked.blockers, warnings=search.workload.warnings)
+    if blocked.nearest_miss:
+        answer.nearest_miss = plan = _plan(search, blocked.nearest_miss)
+        if plan.memory.verdict != "fits":
+            usable, needed = blocked.nearest_miss.rental.offer.usable, plan.memory.required_bytes
+            plan.memory.remedies = find_remedies(search.workload, plan.layout, usable, needed, catalog)
+    return answer
+
+
+def _plan(search: Search, candidate: Candidate) -> Plan:
+    """A candidate in full. Its figures come from the same functions as EstimateMemory's and EstimateThroughput's."""
+    workload, rental = search.workload, candidate.rental
+    instance, gpu = rental.offer.instance, rental.offer.gpu
+    layout = _layout(search, candidate)
+    at_mean_length = at_full_length = throughput_of(search.speed(rental.offer), layout, search.observed)
+    if search.length != workload.positions:
+        at_full_length = throughput_of(speed_of(workload, gpu), layout, search.observed)
+
+    def hours_at(tokens_per_second_per_gpu: float) -> float:
+        slowdown = at_mean_length.tokens_per_second_per_gpu / tokens_per_second_per_gpu
+        return search.hours(candidate.option.steps * at_mean_length.step_seconds * slowdown)
+
+    hours = hours_at(at_mean_length.tokens_per_second_per_gpu)
+    spend = rental.spend(hours)
+    return Plan(
+        instance=instance.name or "",
+        provider=instance.provider,
+        node_count=rental.nodes,
+        layout=layout,
+        effective_batch_size=_batch(candidate).size,
+        schedule=search.dataset.schedule(_batch(candidate)),
+        memory=memory_of(workload, layout, gpu),
+        throughput=at_full_length,
+        hours=hours,
+        hours_low=hours_at(at_mean_length.tokens_per_second_per_gpu_high),
+        hours_high=hours_at(at_mean_length.tokens_per_second_per_gpu_low),
+        cost_usd=None if spend.unpriced else spend.amount,
+        price_date=instance.price_date,
+    )
+
+
+def _batch(candidate: Candidate) -> Batch:
+    return Batch(candidate.option.micro, candidate.option.accumulation, candidate.placement.data)
+
+
+def _layout(search: Search, candidate: Candidate) -> Layout:
+    rental, placement, option = candidate.rental, candidate.placement, candidate.option
+    chosen = Layout(
+        gpu_count=placement.gpus,
+        network_gbps=search.network_gbps(rental) if rental.nodes > 1 else None,
+        per_device_batch_size=option.micro,
+        gradient_accumulation_steps=option.accumulation,
+        gradient_checkpointing=placement.checkpointing is not None,
+        checkpoint_policy=placement.checkpointing,
+        sharding=placement.sharding,
+        offload=placement.offload,
+        tensor_parallel_size=placement.tensor,
+        pipeline_parallel_size=placement.pipeline,
+        context_parallel_size=placement.context,
+    )
+    with_fixed = replace(chosen, **search.space.fixed)
+    return replace(with_fixed, gpu=rental.offer.gpu.name, gpus_per_node=placement.per_node)
+
+
+def _warnings(search: Search, best: Candidate, plan: Plan) -> list[Notice]:
+    found = []
+    if plan.effective_batch_size != search.target:
+        message = (
+            f"No layout that fits makes a batch of exactly {search.target:,}; "
+            f"the plan's is {plan.effective_batch_size:,}."
+        )
+        found.append(Notice("target_not_exact", message))
+    if search.request.deadline_hours and plan.hours_high > search.request.deadline_hours:
+        message = f"At the slow end of its range the run takes {plan.hours_high:,.2f} hours, and misses the deadline."
+        found.append(Notice("deadline_at_risk", message))
+    if best.placement.offload != "none" and best.rental.offer.instance.host_memory_bytes is None:
+        message = "The instance's host memory is not known; see memory.host_memory_bytes."
+        found.append(Notice("host_memory_unknown", message))
+    return found
+
+
+def _assumptions(search: Search) -> list[str]:
+    found = ["Whole nodes are paid for at the listed price, and are available."]
+    if search.length != search.workload.positions:
+        found.append(f"Hours are for rows of {number(search.length)} tokens; throughput is for full rows.")
+    if not search.request.setup_hours and search.request.utilization == 1:
+        found.append("Set-up, data loading, evaluation and saving take no time; see setup_hours and utilization.")
+    return found
+
+
+def _explain(search: Search, best: Candidate, plan: Plan) -> list[ExplanationRow]:
+    """The trainer's own rows for the steps, and then time and money."""
+    request, batch = search.request, _batch(best)
+    explanation = Explanation()
+    factors = f"{batch.micro:,} micro batch x {batch.accumulation:,} accumulation x {batch.ranks:,} ranks"
+    explanation.add("effective batch", factors, batch.size)
+    search.dataset.schedule(batch, explanation)
+
+    timed = throughput_of(search.speed(best.rental.offer), plan.layout, search.observed)
+    parts = (
+        f"{number(timed.compute_seconds)} s computing + {number(timed.communication_seconds)} s communicating"
+        f" + {number(timed.idle_seconds)} s idle"
+    )
+    explanation.add("step seconds", parts, timed.step_seconds)
+    training = f"{best.option.steps:,} steps x {number(timed.step_seconds)} s / {SECONDS_PER_HOUR:,}"
+    hours = f"{number(request.setup_hours)} set-up + {training} / {number(request.utilization)} utilization"
+    explanation.add("hours", hours, plan.hours)
+    if plan.cost_usd is not None:
+        price = number(best.rental.offer.instance.usd_per_hour or 0)
+        cost = f"{number(plan.hours)} hours x {plan.node_count:,} nodes x {price} an hour"
+        explanation.add("cost in US dollars", cost, plan.cost_usd)
+    return explanation.rows
