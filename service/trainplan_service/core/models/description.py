@@ -56,6 +56,7 @@ class Op:
     multiply_adds: int = 0  # of a matmul or convolution, for each unit of the output's scale
     second_factor_needs_grad: bool = False  # Its backward has a matmul for that gradient too.
     kernels: int = 1  # launched in the forward pass; each reads the inputs and writes the output
+    loops_over: Dimension | None = None  # A Python loop launches its kernels once for each of these.
 
 
 class AttentionWork(NamedTuple):

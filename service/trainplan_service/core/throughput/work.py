@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trainplan_service.core.models.config import Architecture, describe
 from trainplan_service.core.models.description import HALF, AttentionWork, Block, Op
-from trainplan_service.core.models.dimensions import WEIGHT, Lengths, Scale
+from trainplan_service.core.models.dimensions import WEIGHT, Dimension, Lengths, Scale
 from trainplan_service.core.models.pipeline import WHOLE_MODEL, Parameters, count_parameters
 from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.workload import Workload
@@ -25,7 +25,7 @@ class Work(NamedTuple):
     inner_bytes: float  # the same inside attention and the MLPs
     logit_bytes: float  # the same in the loss
     weight_copy_bytes: float  # that dequantising or merging weights moves in a micro batch, whatever its size
-    kernels: int
+    kernels: float  # that the host launches for a micro batch
 
 
 class ModelWork(NamedTuple):
@@ -42,11 +42,11 @@ class _Sums:
     backward_multiply_adds: Counter[Scale] = field(default_factory=Counter)
     moved_bytes: Counter[Scale] = field(default_factory=Counter)
     attention: Counter[AttentionWork] = field(default_factory=Counter)
-    kernels: int = 0
+    kernels: Counter[Dimension | None] = field(default_factory=Counter)  # by what they are looped over
 
     def add_block(self, block: Block) -> None:
         for op in block.ops:
-            self.kernels += block.count * op.kernels
+            self.kernels[op.loops_over] += block.count * op.kernels
             if op.multiply_adds:
                 self.multiply_adds[op.output.scale] += block.count * op.multiply_adds
                 self.backward_multiply_adds[op.output.scale] += block.count * op.multiply_adds * _backward_matmuls(op)
@@ -110,7 +110,7 @@ def _scaled(sums: _Sums, rows: int, lengths: Lengths) -> Work:
         inner_bytes=inner_bytes,
         logit_bytes=logit_bytes,
         weight_copy_bytes=sums.moved_bytes[WEIGHT],
-        kernels=sums.kernels,
+        kernels=sum(count * (loop.size(lengths) if loop else 1) for loop, count in sums.kernels.items()),
     )
 
 
