@@ -1,7 +1,7 @@
 """What decoders share: an embedding, then layers that each have a mixer, an MLP and a norm, then a head."""
 
-from collections import Counter
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import Tensor
@@ -70,26 +70,37 @@ class LayeredDecoder(Decoder):
     def build(self, g: Graph) -> None:
         last_norm = self.layer(self.num_hidden_layers - 1).norm
         g.block(lambda g, _: self.embed_tokens(g, "embed_tokens"))
-        for layer, count in self._kinds_of_layer:
+        for layer, count in self._runs_of_layers:
             g.layers(layer, count)
         g.block(lambda g, x: self.predict(g, last_norm(g, x)))
 
     @cached_property
-    def _kinds_of_layer(self) -> list[tuple[Layer, int]]:
-        """Equal layers are described once, with their count, so depth costs nothing later.
-
-        Kinds that hold more go last, where the backward pass starts with the most memory live.
-        """
-        counts = Counter(self.layer(index) for index in range(self.num_hidden_layers))
-        return sorted(counts.items(), key=lambda kind: (_has_experts(kind[0]), _slides(kind[0])))
+    def _runs_of_layers(self) -> list[tuple[Layer, int]]:
+        """Equal layers in a row are described once, with their count."""
+        layers = _regrouped([self.layer(index) for index in range(self.num_hidden_layers)])
+        return [(layer, len(list(run))) for layer, run in groupby(layers)]
 
 
-def _has_experts(layer: Layer) -> bool:
-    return isinstance(layer.mlp, ExpertsMlp)
+def _regrouped(layers: list[Layer]) -> list[Layer]:
+    """Brings equal layers together, so that depth costs nothing later.
 
+    The first layers keep their order until each kind of mixer and MLP has come once. LoRA may adapt only one kind, and
+    then the layers before it save nothing. Of the rest, those that hold more go last, where the backward pass starts
+    with the most memory live.
+    """
+    first_seen: dict[Layer, int] = {}
+    first_of_kind: dict[tuple[type, type], int] = {}
+    for index, layer in enumerate(layers):
+        first_seen.setdefault(layer, index)
+        first_of_kind.setdefault((type(layer.mixer), type(layer.mlp)), index)
+    in_order = max(first_of_kind.values()) + 1 if len(first_of_kind) > 1 else 0
 
-def _slides(layer: Layer) -> bool:
-    return isinstance(layer.mixer, SelfAttention) and layer.mixer.window is not None
+    def place(layer: Layer) -> tuple[bool, bool, int]:
+        has_experts = isinstance(layer.mlp, ExpertsMlp)
+        slides = isinstance(layer.mixer, SelfAttention) and layer.mixer.window is not None
+        return has_experts, slides, first_seen[layer]
+
+    return layers[:in_order] + sorted(layers[in_order:], key=place)
 
 
 def type_at(layer_types: tuple[str, ...], index: int) -> str:
