@@ -13,7 +13,8 @@ TASKS.update(dict.fromkeys(("roberta", "distilbert"), "sequence_classification")
 DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "granite", "olmo", "olmo2"]
 EXPERTS = ["mixtral", "qwen3_moe", "gpt_oss", "deepseek_v2", "deepseek_v3"]
 OTHERS = ["smollm3", "phi", "gpt2", "gpt_neox", "bert", "roberta", "distilbert", "modernbert", "t5", "vit", "resnet"]
-FAMILIES = DECODERS + EXPERTS + OTHERS
+HYBRIDS = ["qwen3_5_text"]
+FAMILIES = DECODERS + EXPERTS + OTHERS + HYBRIDS
 
 
 def random_config(kind, rng):
@@ -42,11 +43,13 @@ def random_config(kind, rng):
     if kind == "distilbert":
         return config | {"dim": width, "hidden_dim": inner, "n_layers": layers, "n_heads": heads}
     config |= plain
-    if kind in [*DECODERS, *EXPERTS, "smollm3"]:
+    if kind in [*DECODERS, *EXPERTS, *HYBRIDS, "smollm3"]:
         config |= {"num_key_value_heads": heads // rng.choice([1, 2, 4]), "tie_word_embeddings": rng.random() < 0.5}
         config["pad_token_id"] = 0
     if kind in ("mistral", "gemma2", "gemma3_text", "phi3"):
         config["sliding_window"] = rng.choice([512, 4096])
+    if kind == "qwen3_5_text":
+        config |= {"linear_num_value_heads": rng.choice([16, 32, 48]), "num_hidden_layers": max(layers, 4)}
     if kind in EXPERTS:
         key = {"qwen3_moe": "num_experts"}.get(kind, "n_routed_experts" if "deepseek" in kind else "num_local_experts")
         config |= {key: rng.choice([8, 32]), "num_experts_per_tok": rng.choice([2, 4])}

@@ -34,6 +34,9 @@ SHALLOW = {
     "mixtral": DECODER | EXPERTS,
     "gpt_oss": DECODER | EXPERTS,
     "qwen3_moe": DECODER | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 768},
+    "qwen3_5_text": DECODER
+    | {"full_attention_interval": 2, "linear_num_key_heads": 4, "linear_num_value_heads": 8}
+    | {"linear_key_head_dim": 96, "linear_value_head_dim": 80},
     "deepseek_v2": LATENT,
     "deepseek_v3": LATENT,
     "gpt2": {"vocab_size": 3072, "n_embd": 1024, "n_layer": 3, "n_head": 16},
@@ -55,6 +58,10 @@ SWITCHES = {
     "gemma2": [{"attn_logit_softcapping": None, "final_logit_softcapping": None}],
     "gemma3_text": [{"sliding_window": 64, "sliding_window_pattern": 2, "final_logit_softcapping": 30.0}],
     "qwen3_moe": [{"decoder_sparse_step": 2}, {"mlp_only_layers": [0]}],
+    "qwen3_5_text": [
+        {"layer_types": ["full_attention", "linear_attention", "linear_attention"], "attention_bias": True} | DROPOUT,
+        {"linear_num_key_heads": 8, "linear_conv_kernel_dim": 3},
+    ],
     "deepseek_v2": [{"q_lora_rank": None, "n_shared_experts": 3} | BIASES],
     "deepseek_v3": [{"attention_bias": True, "first_k_dense_replace": 2} | DROPOUT],
     "gpt2": [{"n_inner": 2816, "resid_pdrop": 0, "attn_pdrop": 0, "embd_pdrop": 0, "activation_function": "gelu"}],

@@ -1,6 +1,6 @@
 """The families, by the `model_type` of their config.json. docs/architecture.md shows how to add one."""
 
-from trainplan_service.core.models.families import bert, deepseek, gemma, gpt, gpt_oss, llama, qwen, t5, vision
+from trainplan_service.core.models.families import bert, deepseek, gemma, gpt, gpt_oss, llama, qwen, qwen3_5, t5, vision
 from trainplan_service.core.models.family import Family
 
 _ALL: tuple[type[Family], ...] = (
@@ -15,6 +15,7 @@ _ALL: tuple[type[Family], ...] = (
     qwen.Qwen2,
     qwen.Qwen3,
     qwen.Qwen3Moe,
+    qwen3_5.Qwen35,
     gemma.Gemma,
     gemma.Gemma2,
     gemma.Gemma3,

@@ -1,0 +1,113 @@
+"""Qwen3.5: gated delta networks, with gated attention in every fourth layer."""
+
+from typing import NamedTuple
+
+from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.models.description import Tensor
+from trainplan_service.core.models.families.decoder import Layer, LlamaLike, type_at
+from trainplan_service.core.models.graph import Body, Graph
+from trainplan_service.core.models.keys import count, flag, layer_count, list_of, one_of, optional, positions, size
+from trainplan_service.core.models.parts.activations import activation
+from trainplan_service.core.models.parts.attention import Heads, attend, rotary
+from trainplan_service.core.models.parts.gated_delta import GatedDeltaNet
+from trainplan_service.core.models.parts.linear import linear
+from trainplan_service.core.models.parts.mixers import HeadSizes
+from trainplan_service.core.models.parts.mlps import GatedMlp
+from trainplan_service.core.models.parts.norms import gemma_norm
+from trainplan_service.core.models.towers import VisionTower, encoder_layer_parameters
+
+
+class GatedAttention(NamedTuple):
+    """q_proj is twice as wide as the queries. The sigmoid of its second half gates attention's output."""
+
+    sizes: HeadSizes
+    dropout: float
+    bias: bool
+
+    def __call__(self, g: Graph, x: Tensor) -> Tensor:
+        width, head_dim = self.sizes.query_width, self.sizes.head_dim
+        both = linear(g, x, "self_attn.q_proj", 2 * width, bias=self.bias)
+        gates = g.op(g.view(both, width))  # The halves alternate by head, so reshaping one copies it.
+        q = gemma_norm(g, g.view(both, width), head_dim)
+        k = gemma_norm(g, linear(g, x, "self_attn.k_proj", self.sizes.key_width, bias=self.bias), head_dim)
+        v = linear(g, x, "self_attn.v_proj", self.sizes.key_width, bias=self.bias)
+        # Only a part of each head is rotated, and torch.cat joins it to the rest.
+        heads = Heads(self.sizes.query_heads, dropout=self.dropout, head_major=True)
+        mixed = attend(g, rotary(g, q), rotary(g, k), v, heads)
+        gated = g.multiply(mixed, activation(g, gates, "sigmoid"))
+        return linear(g, gated, "self_attn.o_proj", x.width, bias=self.bias, to_stream=True)
+
+
+class Qwen35Tower(VisionTower):
+    depth: int = layer_count(27)
+    hidden_size: int = size(1152)
+    intermediate_size: int = size(4304)
+    in_channels: int = count(3)
+    patch_size: int = count(16)
+    temporal_patch_size: int = count(2)
+    spatial_merge_size: int = count(2)
+    num_position_embeddings: int = count(2304)
+    out_hidden_size: int = count(3584)
+
+    def parameters(self, text_width: int) -> int:
+        width = self.hidden_size
+        patch_embedding = (self.in_channels * self.temporal_patch_size * self.patch_size**2 + 1) * width
+        position_embedding = self.num_position_embeddings * width
+        layers = self.depth * encoder_layer_parameters(width, self.intermediate_size)
+        # A layer norm, and an MLP with biases over the patches that make one token.
+        merged_width = self.spatial_merge_size**2 * width
+        merger = 2 * width + (merged_width + 1) * merged_width + (merged_width + 1) * self.out_hidden_size
+        return patch_embedding + position_embedding + layers + merger
+
+
+class Qwen35(LlamaLike):
+    model_type = "qwen3_5_text"
+    multimodal_type = "qwen3_5"
+    vision_tower = Qwen35Tower
+    assumptions = (
+        "Linear attention runs transformers' plain PyTorch code, whatever job.kernels is. "
+        "With flash-linear-attention installed, it needs less memory and time.",
+    )
+    unmeasured_parts = ("linear attention",)
+
+    vocab_size: int = size(248320)
+    hidden_size: int = size(4096)
+    intermediate_size: int = size(12288)
+    num_hidden_layers: int = layer_count(32)
+    num_attention_heads: int = size(16)
+    num_key_value_heads: int | None = optional(4)
+    head_dim: int = count(256)
+    max_position_embeddings: int = positions(32768)
+    attention_bias: bool = flag(False)
+    layer_types: tuple[str, ...] = list_of(one_of(("linear_attention", "full_attention")))
+    full_attention_interval: int = count(4)
+    linear_num_key_heads: int = count(16)
+    linear_num_value_heads: int = count(32)
+    linear_key_head_dim: int = count(128)
+    linear_value_head_dim: int = count(128)
+    linear_conv_kernel_dim: int = count(4)
+
+    def check(self, path: str) -> None:
+        super().check(path)
+        if self.linear_num_value_heads % self.linear_num_key_heads:
+            problem = f"is {self.linear_num_key_heads}, which does not divide {self.linear_num_value_heads} value heads"
+            raise RefusalError("INVALID_VALUE", f"{path}.linear_num_key_heads", problem)
+
+    def mixer_at(self, index: int) -> Body:
+        if self.layer_types:
+            is_full = type_at(self.layer_types, index) == "full_attention"
+        else:
+            is_full = (index + 1) % self.full_attention_interval == 0
+        if is_full:
+            return GatedAttention(self.head_sizes(), self.attention_dropout, bias=self.attention_bias)
+        return GatedDeltaNet(
+            key_heads=self.linear_num_key_heads,
+            value_heads=self.linear_num_value_heads,
+            key_head_dim=self.linear_key_head_dim,
+            value_head_dim=self.linear_value_head_dim,
+            convolution_kernel=self.linear_conv_kernel_dim,
+            activation=self.hidden_act,
+        )
+
+    def layer(self, index: int) -> Layer:
+        return Layer(mixer=self.mixer_at(index), mlp=GatedMlp(self.intermediate_size, self.hidden_act), norm=gemma_norm)
