@@ -21,6 +21,7 @@ class Stage(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STAGE_UNSPECIFIED: _ClassVar[Stage]
     STAGE_SFT: _ClassVar[Stage]
     STAGE_DPO: _ClassVar[Stage]
+    STAGE_ORPO: _ClassVar[Stage]
 
 class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -86,6 +87,7 @@ TASK_IMAGE_CLASSIFICATION: Task
 STAGE_UNSPECIFIED: Stage
 STAGE_SFT: Stage
 STAGE_DPO: Stage
+STAGE_ORPO: Stage
 METHOD_UNSPECIFIED: Method
 METHOD_FULL: Method
 METHOD_LORA: Method

@@ -22,6 +22,7 @@ Task = Literal[
 Stage = Literal[
     "sft",
     "dpo",
+    "orpo",
 ]
 
 # Which weights are trained.

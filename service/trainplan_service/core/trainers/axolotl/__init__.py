@@ -19,6 +19,7 @@ class AxolotlStage(NamedTuple):
 STAGES: dict[Stage, AxolotlStage] = {
     "sft": AxolotlStage(rl_values=(), dataset_type="chat_template", packs=True, quantizes_under_fsdp=True),
     "dpo": AxolotlStage(rl_values=("dpo", "ipo"), dataset_type="chat_template.default"),
+    "orpo": AxolotlStage(rl_values=("orpo", "simpo"), dataset_type="chat_template.argilla"),
 }
 TRAINER = TrainerSpec(
     name="axolotl",

@@ -19,6 +19,7 @@ class LlamaFactoryStage(NamedTuple):
 STAGES: dict[Stage, LlamaFactoryStage] = {
     "sft": LlamaFactoryStage(stage_values=("sft", "pt"), packs=True),
     "dpo": LlamaFactoryStage(stage_values=("dpo",), needs_logits=True),
+    "orpo": LlamaFactoryStage(stage_values=("dpo",), pref_loss_values=("orpo", "simpo"), needs_logits=True),
 }
 # The other values of `stage`, which count as SFT and may need more memory.
 UNMODELED_STAGE_VALUES = ("rm", "ppo", "kto")
