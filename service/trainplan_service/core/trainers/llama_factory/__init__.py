@@ -23,10 +23,8 @@ STAGES: dict[Stage, LlamaFactoryStage] = {
 }
 # The other values of `stage`, which count as SFT and may need more memory.
 UNMODELED_STAGE_VALUES = ("rm", "ppo", "kto")
-# The values of `stage` under which `pref_loss` has an effect, and its values that hold no reference model. Unless a
-# stage above claims such a value, it is reported as a key that may save memory.
+# The values of `stage` under which `pref_loss` has an effect.
 STAGE_VALUES_WITH_PREF_LOSS = ("dpo",)
-PREF_LOSSES_WITHOUT_REFERENCE = ("orpo", "simpo")
 
 FORMAT = FormatSpec(
     name="llama_factory",

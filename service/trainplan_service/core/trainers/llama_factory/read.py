@@ -9,7 +9,6 @@ from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers.llama_factory import (
-    PREF_LOSSES_WITHOUT_REFERENCE,
     STAGE_VALUES_WITH_PREF_LOSS,
     STAGES,
     UNMODELED_STAGE_VALUES,
@@ -79,8 +78,6 @@ def _read_stage(source: Source, reading: Reading) -> Stage | None:
     reading.set_field("job.stage", stage or "sft", source, "stage")
     if stage is None:
         reading.mark_unmodeled(source, "stage", "adds")
-    if loss in PREF_LOSSES_WITHOUT_REFERENCE and not claiming_loss:
-        reading.mark_unmodeled(source, "pref_loss", "saves")
     return stage
 
 
