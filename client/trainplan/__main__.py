@@ -1,5 +1,5 @@
 import sys
 
-from trainplan.cli import main
+from trainplan.cli import run_program
 
-sys.exit(main())
+sys.exit(run_program())

@@ -5,13 +5,17 @@ from hashlib import sha256
 
 from trainplan._errors import UnauthenticatedError
 
-REFUSED = "UNAUTHENTICATED", "UNAUTHENTICATED", "Send this server's token, as the header Authorization: Bearer TOKEN."
-
 
 def check_token(token: str | None, header: str | bytes | None) -> None:
     """Compares digests in constant time, so that not even the token's length shows."""
-    if token:
-        scheme, _, offered = (header if isinstance(header, str) else "").strip().partition(" ")
-        digests = (sha256(each.encode(errors="replace")).digest() for each in (token, offered.strip()))
-        if not (hmac.compare_digest(*digests) and scheme.lower() == "bearer"):
-            raise UnauthenticatedError(*REFUSED)
+    if not token:
+        return
+    scheme, _, offered = (header if isinstance(header, str) else "").strip().partition(" ")
+    matches = hmac.compare_digest(_digest(token), _digest(offered.strip()))
+    if not (matches and scheme.lower() == "bearer"):
+        message = "Send this server's token, as the header Authorization: Bearer TOKEN."
+        raise UnauthenticatedError("UNAUTHENTICATED", "UNAUTHENTICATED", message)
+
+
+def _digest(text: str) -> bytes:
+    return sha256(text.encode(errors="replace")).digest()

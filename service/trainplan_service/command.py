@@ -21,4 +21,4 @@ class Service:
 
 
 def main() -> int:
-    return cli.main(service=Service())
+    return cli.run_program(Service())

@@ -10,12 +10,12 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from importlib import import_module
 
 from trainplan._errors import TrainplanError, refusal
-from trainplan_service.settings import Settings, read_settings
+from trainplan_service.settings import Settings, flag_of, read_settings
 
 MODULES = {"grpc": "trainplan_service.server.main", "http": "trainplan_service.gateway.main"}
 METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -24,11 +24,14 @@ POLL_SECONDS = 0.05
 
 def serve(arguments: list[str]) -> int:
     settings = read_settings(arguments)
-    sides = [settings.only] if settings.only else list(MODULES)
-    _check_ports(settings, [f"{side}_port" for side in sides] + ["metrics_port"] * bool(settings.metrics_port))
+    ports = [f"{settings.only}_port"] if settings.only else ["grpc_port", "http_port"]
+    if settings.metrics_port:
+        ports.append("metrics_port")
+    _check_ports(settings, ports)
     if not settings.token and settings.host not in ("localhost", "::1") and not settings.host.startswith("127."):
         _say(f"listening on {settings.host} with no token; set TRAINPLAN_TOKEN unless the network is trusted")
-    os.environ[METRICS_FOLDER], parent = tempfile.mkdtemp(prefix="trainplan-"), os.getpid()
+    os.environ[METRICS_FOLDER] = tempfile.mkdtemp(prefix="trainplan-")
+    parent = os.getpid()
     try:
         if settings.only:
             threading.Thread(target=_announce_when_listening, args=(settings,), daemon=True).start()
@@ -49,21 +52,22 @@ def _run(side: str, settings: Settings) -> int:
 
 def _check_ports(settings: Settings, names: list[str]) -> None:
     """Refuse a taken port before anything starts, and turn 0 into a free one."""
-    family, held = socket.AF_INET6 if ":" in settings.host else socket.AF_INET, []
-    try:
+    with ExitStack() as held:  # until all are chosen, so that no two get the same free port
         for name in names:
-            held.append(socket.create_server((settings.host, getattr(settings, name)), family=family))
-            setattr(settings, name, held[-1].getsockname()[1])
+            listener = held.enter_context(_bind(settings, name))
+            setattr(settings, name, listener.getsockname()[1])
+
+
+def _bind(settings: Settings, name: str) -> socket.socket:
+    port = getattr(settings, name)
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, port), family=family)
     except (OSError, TypeError) as error:
-        number = getattr(error, "errno", None) or 0
+        number = getattr(error, "errno", None) or 0  # negative when the name does not resolve
         cause = os.strerror(number) if number > 0 else "unknown --host"
-        problem = (
-            f"is {getattr(settings, name)}, but {settings.address(getattr(settings, name))} cannot be bound: {cause}"
-        )
-        raise refusal("INVALID_VALUE", f"--{name.replace('_', '-')}", problem) from None
-    finally:
-        for each in held:
-            each.close()
+        problem = f"is {port}, but {settings.address(port)} cannot be bound: {cause}"
+        raise refusal("INVALID_VALUE", flag_of(name), problem) from None
 
 
 def _listens(settings: Settings, side: str) -> bool:
@@ -96,29 +100,27 @@ def _supervise(settings: Settings) -> int:
     def all_alive() -> bool:
         return not stopping.wait(POLL_SECONDS) and all(child.poll() is None for child in children.values())
 
-    try:
+    def start_each() -> bool:
         for side in MODULES:
             children[side] = _start(side, settings)
-            while (alive := all_alive()) and not _listens(settings, side):
-                pass
-            if not alive:
-                break
-        else:
+            while not _listens(settings, side):
+                if not all_alive():
+                    return False
+        return True
+
+    try:
+        if start_each():
             _announce(settings)
             while all_alive():
                 pass
-        ended = (
-            []
-            if stopping.is_set()
-            else [(side, child.returncode) for side, child in children.items() if child.poll() is not None]
-        )
+        for side, child in children.items():
+            if not stopping.is_set() and child.poll() is not None:
+                _say(f"the {side} server ended with status {child.returncode}, so the service stopped")
+                return max(child.returncode, 1)
+        return 0
     finally:
         for child in reversed(children.values()):
             _stop(child, settings.timeout_seconds + settings.drain_seconds + 5)
-    for side, status in ended:
-        _say(f"the {side} server ended with status {status}, so the service stopped")
-        return max(status, 1)
-    return 0
 
 
 def _start(side: str, settings: Settings) -> subprocess.Popen[bytes]:

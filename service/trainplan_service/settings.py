@@ -48,6 +48,10 @@ RANGES = {"workers": (1, 256), "heavy_calls": (1, 32), "timeout_seconds": (0.001
 RANGES |= dict.fromkeys(("grpc_port", "http_port", "metrics_port"), (0, 65535))
 
 
+def flag_of(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
 def read_settings(arguments: list[str]) -> Settings:
     epilog = "Each flag is also a variable, such as TRAINPLAN_HTTP_PORT. TRAINPLAN_TOKEN turns on bearer-token checks."
     parser = argparse.ArgumentParser(
@@ -57,9 +61,7 @@ def read_settings(arguments: list[str]) -> Settings:
         if each.metadata:
             about = each.metadata["about"] + ("" if each.default is None else f" (default: {each.default})")
             default = os.environ.get(f"TRAINPLAN_{each.name.upper()}") or each.default
-            parser.add_argument(
-                f"--{each.name.replace('_', '-')}", type=each.metadata["kind"], default=default, help=about
-            )
+            parser.add_argument(flag_of(each.name), type=each.metadata["kind"], default=default, help=about)
     parser.add_argument(
         "--catalog", action="append", metavar="FILE", help="GPUs, instances or models to add; may repeat"
     )
@@ -75,9 +77,7 @@ def read_settings(arguments: list[str]) -> Settings:
 def _check(settings: Settings) -> None:
     for name, (low, high) in RANGES.items():
         if (value := getattr(settings, name)) is not None and not low <= value <= high:
-            raise refusal(
-                "INVALID_VALUE", f"--{name.replace('_', '-')}", f"is {value}, but must be from {low} to {high}"
-            )
+            raise refusal("INVALID_VALUE", flag_of(name), f"is {value}, but must be from {low} to {high}")
     if settings.only not in (None, "grpc", "http"):
         raise refusal("INVALID_VALUE", "--only", "must be grpc or http")
     if settings.backend and settings.only is None:

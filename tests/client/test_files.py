@@ -115,3 +115,19 @@ def test_a_name_stays_one_cell_of_text(tmp_path, odd):
     catalog.write_text(json.dumps({"replace": True, "instances": [{"name": f"a{odd}b", "gpu": "h100"}]}))
     done = command("instances", "--catalog", catalog, variables={"PYTHONIOENCODING": "ascii"}, capture_output=True)
     assert done.stdout.splitlines()[1].split()[0] == ascii(f"a{odd}b")[1:-1]
+
+
+MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(24))
+UNQUOTED = '{"x": ' + "1" * 120_000 + "x" + "#" * 120_000 + "\n}"
+
+
+@pytest.mark.parametrize("text", [MERGES, UNQUOTED], ids=["merges", "unquoted"])
+@pytest.mark.parametrize("arguments", [["check"], ["batch", "--request"]], ids=" ".join)
+def test_a_file_that_its_library_would_take_minutes_over_is_refused(tmp_path, arguments, text):
+    (tmp_path / "file").write_text(text)
+    assert command(*arguments, tmp_path / "file", capture_output=True).returncode == 2
+
+
+def test_the_first_of_several_merged_mappings_wins(run):
+    text = b"<<: [&first {per_device_batch_size: 2}, {per_device_batch_size: 3}, *first]"
+    assert json.loads(run(["batch", "--request"], text)[1])["effective_batch_size"] == 2

@@ -11,6 +11,7 @@ from tests.servers import Service
 
 PIP = sys.executable, "-m", "pip"
 BATCH = "batch", "--per-device-batch-size", "4", "--gpu-count", "8", "--json"
+STARTS = ("-m", "trainplan"), ("-c", "import sys, trainplan.cli; sys.exit(trainplan.cli.main())")
 STATIC = ROOT / "service/trainplan_service/gateway/static"
 CALL = """
 import importlib.util, sys, google.protobuf, trainplan
@@ -41,6 +42,9 @@ def test_the_whole_project_answers_and_serves(source, clone, tmp_path):
     trainplan = install(clone, requirement) / "trainplan"
 
     assert json.loads(run(trainplan, *BATCH, cwd=tmp_path).stdout)["effective_batch_size"] == 32
+    for start in STARTS:
+        answer = run(trainplan.with_name("python"), *start, *BATCH, cwd=tmp_path).stdout
+        assert json.loads(answer)["effective_batch_size"] == 32
     with Service(command=[trainplan]) as service:
         assert service.http("/v1/plan", (ROOT / "examples/request.json").read_bytes())[1]["feasible"]
         for path in ("/", "/docs/", "/openapi.json", *(f"/static/{file.name}" for file in STATIC.glob("*.*"))):
@@ -58,3 +62,8 @@ def test_the_client_alone_reaches_a_server(pins, major, clone, tmp_path, service
     assert json.loads(answer) == service.http("/v1/batch?per_device_batch_size=4&gpu_count=8")[1]
     for command in (BATCH, ["serve"]):
         assert "Only the client is installed" in run(folder / "trainplan", *command, cwd=tmp_path, status=2).stderr
+    for start in STARTS:
+        assert run(folder / "python", *start, *BATCH, "--server", service.target, cwd=tmp_path).stdout == answer
+        assert "Only the client" in run(folder / "python", *start, *BATCH, cwd=tmp_path, status=2).stderr
+    example = ROOT / "examples/qlora.yml"
+    assert "required" in run(folder / "trainplan", "check", example, "--server", service.target, cwd=tmp_path).stdout

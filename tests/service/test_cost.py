@@ -47,6 +47,11 @@ def test_a_line_that_hjson_would_read_many_times_is_refused(client, value):
     assert refused.value.reason == "LIMIT_EXCEEDED"
 
 
+def test_an_f_string_with_thousands_of_fields_is_refused(client):
+    with pytest.raises(InvalidRequestError, match="braces"):
+        client.check_config({"content": 'TrainingArguments(f"' + "{a}          " * 19_000 + '")', "job": GPT2})
+
+
 def test_strict_json_may_be_one_long_line(client):
     content = json.dumps({"train_micro_batch_size_per_gpu": 3, "x": list(range(10_000))})
     assert client.check_config({"content": content, "job": GPT2}).layout.per_device_batch_size == 3

@@ -90,15 +90,11 @@ def _count(field: Field, value: Any, path: str) -> int:
         raise refusal("INVALID_VALUE", path, f"is {quoted(value)}, which is ambiguous; write the digits with no dot")
     number, suffix = _number(value, path, "a whole number")
     if suffix:
-        suffixes = {} if not wide else BYTE_SUFFIXES if field.name.endswith("_bytes") else COUNT_SUFFIXES
+        if not wide:
+            raise _wrong(path, value, "in plain digits, such as 4096")
+        suffixes = BYTE_SUFFIXES if field.name.endswith("_bytes") else COUNT_SUFFIXES
         if suffix not in suffixes:
-            raise _wrong(
-                path,
-                value,
-                f"a whole number, with no suffix but {', '.join(suffixes)}"
-                if wide
-                else "in plain digits, such as 4096",
-            )
+            raise _wrong(path, value, f"a whole number, with no suffix but {', '.join(suffixes)}")
         number *= suffixes[suffix]
     if not -limit <= number < limit:
         raise _wrong(path, value, f"a whole number below {limit:,}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct, Value
@@ -13,7 +13,7 @@ from trainplan._schema import Descriptor, Field, is_map, is_repeated, is_struct,
 def to_dict(message: Message) -> dict[str, Any]:
     """What the gateway would answer. Unset optional fields are left out."""
     found = {}
-    for name, has_presence, keeps_empty, convert in _plan(message.DESCRIPTOR):
+    for name, has_presence, keeps_empty, convert in _printers(message.DESCRIPTOR):
         if not has_presence or message.HasField(name):
             value = getattr(message, name)
             if keeps_empty or value:
@@ -36,14 +36,33 @@ def _value(value: Value) -> Any:
         return struct_to_dict(value.struct_value)
     if kind == "list_value":
         return [_value(each) for each in value.list_value.values]
-    return None if kind in (None, "null_value") else getattr(value, kind or "")
+    if kind is None or kind == "null_value":
+        return None
+    return getattr(value, kind)
+
+
+class _Printer(NamedTuple):
+    """How one field is printed."""
+
+    name: str
+    has_presence: bool
+    keeps_empty: bool
+    convert: Callable[[Any], Any] | None  # None leaves the value as it is
 
 
 @cache
-def _plan(message: Descriptor) -> list[tuple[str, bool, bool, Callable[[Any], Any] | None]]:
+def _printers(message: Descriptor) -> list[_Printer]:
     # In a message that can be sent back, an empty list is unset, so merging it into a request erases nothing.
     sendable = message.full_name in request_messages()
-    return [(f.name, f.has_presence, not (sendable and is_repeated(f)), _converter(f)) for f in message.fields]
+    return [
+        _Printer(
+            name=field.name,
+            has_presence=field.has_presence,
+            keeps_empty=not (sendable and is_repeated(field)),
+            convert=_converter(field),
+        )
+        for field in message.fields
+    ]
 
 
 def _converter(field: Field) -> Callable[[Any], Any] | None:
@@ -60,4 +79,6 @@ def _single(field: Field) -> Callable[[Any], Any] | None:
     if field.enum_type:  # a newer server's value stays a number
         names = {value.number: value.name for value in field.enum_type.values}
         return lambda number: names.get(number, number)
-    return struct_to_dict if is_struct(field) else to_dict if field.message_type else None
+    if is_struct(field):
+        return struct_to_dict
+    return to_dict if field.message_type else None

@@ -1,6 +1,7 @@
 """The `trainplan` command. Its subcommands and flags come from the descriptors."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -27,6 +28,7 @@ NEGATIVE = 1
 BAD_INPUT = 2
 NO_ANSWER = 3
 INTERRUPTED = 130
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # about as many as a start makes; Python 3.11 collects every 700
 COMMANDS = {method.route.rpartition("/")[2]: method for method in METHODS.values()}
 
 
@@ -47,6 +49,15 @@ def main(arguments: list[str] | None = None, *, service: LocalService | None = N
     except Exception as error:  # Python would exit with status 1, which a pipeline reads as "does not fit"
         sys.excepthook(type(error), error, error.__traceback__)
         return NO_ANSWER
+
+
+def run_program(service: LocalService | None = None) -> int:
+    """`main`, for a process that does nothing else. Its modules live until it ends, so the collector can skip them."""
+    if sys.argv[1:2] != ["serve"]:
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    status = main(service=service)
+    gc.freeze()
+    return status
 
 
 def _run(arguments: list[str], service: LocalService | None) -> int:

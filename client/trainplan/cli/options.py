@@ -2,11 +2,13 @@
 
 import argparse
 import os
+from functools import partial
 
 from trainplan._client import DEFAULT_TIMEOUT_SECONDS
 from trainplan._schema import Method, method_comment
 from trainplan.cli.flags import describe_fields
 from trainplan.cli.output import show
+from trainplan.cli.text import WIDTH
 
 EXIT_STATUS = "exit status: 0 fine; 1 any verdict but fits, or no plan; 2 bad input; 3 the server gave no answer"
 
@@ -24,7 +26,7 @@ def parse_options(command: str, method: Method, arguments: list[str]) -> tuple[a
     parser = _Parser(
         f"trainplan {command}",
         usage=f"%(prog)s {'FILE ' if reads_file else ''}[--FIELD VALUE ...] [options]",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=WIDTH),
         allow_abbrev=False,
     )
     if "-h" in arguments or "--help" in arguments:  # the protos' comments take a while to load

@@ -4,6 +4,7 @@ A config may come from a stranger, and may name any file of this machine. So a f
 accelerate or model config, and each one is named on standard error.
 """
 
+import json
 import os
 import re
 import sys
@@ -28,6 +29,8 @@ LAUNCHER_KEYS = {
     "compute_environment",
     "distributed_type",
 }
+JSON_OPENING = r"(?:\s|#.*+)*+(?:\{|//|/\*)"  # after any blanks and # comments
+LONGEST_HJSON_LINE = 2000
 PYTHON_KEYWORD = r"""\b(deepspeed)\s*=\s*["']([^"'\n]+)["']"""  # in TrainingArguments(...)
 
 
@@ -38,7 +41,7 @@ def follow_references(fields: dict[str, Any], name: str, attached: list[str]) ->
     waiting = [(name, fields.get("content", "")), *attachments.items()]
     while waiting:
         source, text = waiting.pop(0)
-        for key, named in _named_paths(text).items():
+        for key, named in named_paths(text).items():
             path = _find(named, source)
             if path is None or os.path.realpath(path) in map(os.path.realpath, attachments):
                 continue
@@ -52,7 +55,7 @@ def follow_references(fields: dict[str, Any], name: str, attached: list[str]) ->
         fields.setdefault("attachments", []).append({"filename": Path(filename).name, "content": content})
 
 
-def _named_paths(text: str) -> dict[str, str]:
+def named_paths(text: str) -> dict[str, str]:
     keys = _top_level(text) or dict(re.findall(PYTHON_KEYWORD, text))
     if isinstance(keys.get("deepspeed_config"), dict):  # accelerate keeps DeepSpeed's settings under this key
         keys = keys["deepspeed_config"]
@@ -61,17 +64,24 @@ def _named_paths(text: str) -> dict[str, str]:
 
 def _top_level(text: str) -> dict[Any, Any]:
     """A config's keys, by the libraries that trainers read it with. Broken syntax has none."""
-    import hjson
     import yaml
 
-    from trainplan._json.from_yaml import YAML_ERRORS
+    from trainplan._json.from_yaml import YAML_ERRORS, BoundedLoader
 
-    is_json = re.match(r"(?:\s|#.*+)*+(?:\{|//|/\*)", text)
     try:
-        tree = hjson.loads(text) if is_json else yaml.safe_load(text)
-    except YAML_ERRORS:  # Hjson's are among them
+        tree = _load_json(text) if re.match(JSON_OPENING, text) else yaml.load(text, BoundedLoader)
+    except YAML_ERRORS:  # JSON's and Hjson's are among them
         return {}
     return tree if isinstance(tree, dict) else {}
+
+
+def _load_json(text: str) -> Any:
+    """As Hjson, like DeepSpeed, unless a line is so long that Hjson might take seconds over it."""
+    import hjson
+
+    if max(map(len, text.split("\n"))) > LONGEST_HJSON_LINE:
+        return json.loads(text)
+    return hjson.loads(text)
 
 
 def _find(named: str, source: str) -> Path | None:

@@ -8,13 +8,15 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from trainplan import v1
 from trainplan._errors import CODES, InvalidRequestError, refusal
+from trainplan._options import max_items
 from trainplan._schema import LARGEST_MESSAGE_BYTES, METHODS, Descriptor
 from trainplan_service.core.calls import CALLS, answer
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.limits import Items
 from trainplan_service.server.convert import from_core, refuse_unknown_fields, to_core
 
-MOST_BULK_ITEMS = 1000
+BULK_LIMIT = Items(max_items(v1.BulkRequest.DESCRIPTOR.fields_by_name["requests"]))
 FRAMING_BYTES = 8  # at most, around each result
 BULK_ITEM: Descriptor = v1.BulkItem.DESCRIPTOR
 BULK_KEYS = {field.name: field.message_type.name.removesuffix("Request") for field in BULK_ITEM.fields}
@@ -39,31 +41,35 @@ class Dispatcher:
 
     def _bulk(self, request: v1.BulkRequest, check_interrupt: Callable[[], None]) -> v1.BulkResponse:
         refuse_unknown_fields(request, "")
-        if len(request.requests) > MOST_BULK_ITEMS:
-            raise RefusalError(
-                "LIMIT_EXCEEDED", "requests", f"has {len(request.requests):,} items; the limit is {MOST_BULK_ITEMS:,}"
-            )
-        response, size = v1.BulkResponse(), 0
+        BULK_LIMIT.check(request.requests, "requests")
+        response = v1.BulkResponse()
+        size = 0
         for index, item in enumerate(request.requests):
             check_interrupt()
             result = response.results.add()
             try:
-                if (key := item.WhichOneof("request")) is None or UnknownFieldSet(item):
-                    raise refusal(
-                        "MISSING_FIELD", f"requests[{index}]", f"must set exactly one of {', '.join(BULK_KEYS)}"
-                    )
+                key = _key_of(item, index)
                 getattr(result, key).CopyFrom(self.call(BULK_KEYS[key], getattr(item, key), check_interrupt))
             except InvalidRequestError as error:
-                violations = [v1.FieldViolation(field=field, description=error.message) for field in error.fields]
-                result.error.CopyFrom(
-                    v1.BulkError(
-                        code=CODES.index(error.code),
-                        reason=error.reason,
-                        message=error.message,
-                        field_violations=violations,
-                    )
-                )
-            if (size := size + result.ByteSize() + FRAMING_BYTES) > LARGEST_MESSAGE_BYTES:
+                result.error.CopyFrom(_bulk_error(error))
+            size += result.ByteSize() + FRAMING_BYTES
+            if size > LARGEST_MESSAGE_BYTES:
                 problem = f"would give an answer over gRPC's limit of 4 MB; send at most {index:,} of these at a time"
                 raise RefusalError("LIMIT_EXCEEDED", "requests", problem)
         return response
+
+
+def _key_of(item: v1.BulkItem, index: int) -> str:
+    key = item.WhichOneof("request")
+    if key is None or UnknownFieldSet(item):
+        raise refusal("MISSING_FIELD", f"requests[{index}]", f"must set exactly one of {', '.join(BULK_KEYS)}")
+    return key
+
+
+def _bulk_error(error: InvalidRequestError) -> v1.BulkError:
+    return v1.BulkError(
+        code=CODES.index(error.code),
+        reason=error.reason,
+        message=error.message,
+        field_violations=[v1.FieldViolation(field=field, description=error.message) for field in error.fields],
+    )

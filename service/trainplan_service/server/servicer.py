@@ -37,20 +37,23 @@ class Servicer:
         started = time.monotonic()
         metadata = dict(context.invocation_metadata())
         call_id = request_id(metadata.get(REQUEST_ID))
+
+        def fail(error: TrainplanError) -> bytes:
+            self._recorder.record(method.name, error.code, time.monotonic() - started, call_id, error.reason)
+            return abort(context, error)
+
+        # No variable keeps an error past its `except`, as its traceback would keep the whole request in memory.
         try:
             check_token(self._settings.token, metadata.get("authorization"))
             response = self._answer(method, self._stalled.receive(messages, context), context)
         except TrainplanError as error:
-            failure = error
+            return fail(error)
         except grpc.RpcError:
-            failure = TrainplanError("CANCELLED", "CANCELLED", "The call was cancelled before its request arrived.")
+            return fail(TrainplanError("CANCELLED", "CANCELLED", "The call was cancelled before its request arrived."))
         except Exception as error:
-            failure = log_failure("grpc", call_id, error)
-        else:
-            self._recorder.record(method.name, "OK", time.monotonic() - started, call_id)
-            return response
-        self._recorder.record(method.name, failure.code, time.monotonic() - started, call_id, failure.reason)
-        return abort(context, failure)
+            return fail(log_failure("grpc", call_id, error))
+        self._recorder.record(method.name, "OK", time.monotonic() - started, call_id)
+        return response
 
     def _answer(self, method: Method, data: bytes | None, context: grpc.ServicerContext) -> bytes:
         with Work(self._line, context, self._settings.timeout_seconds) as work:

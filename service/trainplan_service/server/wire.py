@@ -28,11 +28,16 @@ def parse_request(method: Method, data: bytes | None, check_interrupt: Callable[
         if data is None:
             raise DecodeError
         if len(data) > LARGEST_SMALL_BYTES:
-            most = MOST_BULK_PARTS if method.name == "Bulk" else MOST_PARTS
-            _Census(most, check_interrupt).count(method.request.DESCRIPTOR, data)
+            count_parts(method, data, check_interrupt)
         return method.request.FromString(data)
     except DecodeError:
         raise refusal("MALFORMED", "", f"is not a {method.request.DESCRIPTOR.full_name}") from None
+
+
+def count_parts(method: Method, data: bytes, check_interrupt: Callable[[], None]) -> None:
+    """Refuses a request that holds too much."""
+    most = MOST_BULK_PARTS if method.name == "Bulk" else MOST_PARTS
+    _Census(most, check_interrupt).count(method.request.DESCRIPTOR, data)
 
 
 class _Census:

@@ -23,6 +23,7 @@ CONSTANTS = ("max_length", "max_seq_length", "image_size", "packing", "validatio
 MODEL_CLASS = re.compile("For[A-Z]|Model$")  # AutoModelForCausalLM or BertModel, but no tokenizer
 WORD_OR_SYMBOL = re.compile(r"\w+|(\S)\1*")  # a run of one symbol, as in a comment's rule, counts once
 MOST_WORDS_AND_SYMBOLS = 4 * MOST_VALUES
+MOST_BRACES = 4000  # Python 3.11 takes quadratic time over the fields of an f-string
 MOST_NODES = 2 * MOST_VALUES
 MOST_INTEGER_BITS = 64
 
@@ -58,6 +59,8 @@ def parse_python(text: str, field: str, check_interrupt: Callable[[], None]) -> 
 
 def _syntax_tree(text: str, field: str) -> ast.Module:
     refuse_many_values(text, field)
+    if text.count("{") > MOST_BRACES:
+        raise RefusalError("LIMIT_EXCEEDED", field, f"is a script with over {MOST_BRACES:,} braces; send a part of it")
     if len(WORD_OR_SYMBOL.findall(text)) > MOST_WORDS_AND_SYMBOLS:
         raise too_large(field)
     try:
