@@ -11,11 +11,12 @@ import grpc
 from flask import Flask, Response, g, request
 from flask_swagger_ui import get_swaggerui_blueprint
 from gevent.lock import BoundedSemaphore
+from google.protobuf.message import Message
 from grpc_health.v1 import health_pb2
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from trainplan import Client, InvalidRequestError, TrainplanError, to_dict
+from trainplan import Client, InvalidRequestError, TrainplanError, to_dict, v1
 from trainplan._errors import refusal, status_json
 from trainplan._json.read import nest, parse_json, read_message
 from trainplan._schema import METHODS, Method
@@ -64,7 +65,7 @@ def create_app(settings: Settings, is_draining: Callable[[], bool] = lambda: Fal
         with large_bodies if len(body) > LARGEST_SMALL_BYTES else nullcontext():
             message = read_message(method.request, _fields(method, body, caller), caller.check_interrupt)
         future = client._start(method, message, timeout=caller.seconds_left(), metadata=[(REQUEST_ID, g.id)])
-        return _json(to_dict(caller.wait_for(future)))
+        return _json(_answer(caller.wait_for(future), caller))
 
     def ready() -> Response:
         try:
@@ -123,6 +124,18 @@ def _fields(method: Method, body: bytes, caller: Caller) -> Any:
     if request.args:
         raise refusal("CONFLICTING_FIELDS", "", "has both a body and a query string; put every field in one of them")
     return parse_json(body, check_interrupt=caller.check_interrupt)
+
+
+def _answer(response: Message, caller: Caller) -> dict[str, Any]:
+    """A Bulk answer can be megabytes, so other requests get a turn between its results."""
+    if not isinstance(response, v1.BulkResponse):
+        return to_dict(response)
+    results = []
+    for result in response.results:
+        caller.check_interrupt()
+        results.append(to_dict(result))
+    response.ClearField("results")
+    return to_dict(response) | {"results": results}
 
 
 def _json(value: Any, status: int = 200) -> Response:

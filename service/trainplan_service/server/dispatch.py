@@ -60,7 +60,7 @@ class Dispatcher:
 
 
 def _key_of(item: v1.BulkItem, index: int) -> str:
-    key = item.WhichOneof("request")
+    key: str | None = item.WhichOneof("request")
     if key is None or UnknownFieldSet(item):
         raise refusal("MISSING_FIELD", f"requests[{index}]", f"must set exactly one of {', '.join(BULK_KEYS)}")
     return key

@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc
 
+from trainplan import v1
 from trainplan._errors import STATUS_KEY, TrainplanError, status_bytes
 from trainplan._schema import METHODS, SERVICE, Method
 from trainplan_service.auth import check_token
@@ -16,6 +17,8 @@ from trainplan_service.server.stalls import StalledCalls
 from trainplan_service.server.wire import LARGEST_SMALL_BYTES, parse_request
 from trainplan_service.settings import Settings
 from trainplan_service.telemetry import REQUEST_ID, Recorder, log_failure, request_id
+
+MOST_CHEAP_ITEMS = 32
 
 
 class Servicer:
@@ -60,6 +63,8 @@ class Servicer:
             if data and len(data) > LARGEST_SMALL_BYTES:
                 work.wait_for_turn()  # at once, so that only a few large requests are in memory together
             request = parse_request(method, data, work.check_interrupt)
+            if isinstance(request, v1.BulkRequest) and len(request.requests) > MOST_CHEAP_ITEMS:
+                work.wait_for_turn()  # at once, so that a flood of these is shed before it costs anything
             return self._dispatcher.call(method.name, request, work.check_interrupt).SerializeToString()
 
 
