@@ -126,8 +126,3 @@ UNQUOTED = '{"x": ' + "1" * 120_000 + "x" + "#" * 120_000 + "\n}"
 def test_a_file_that_its_library_would_take_minutes_over_is_refused(tmp_path, arguments, text):
     (tmp_path / "file").write_text(text)
     assert command(*arguments, tmp_path / "file", capture_output=True).returncode == 2
-
-
-def test_the_first_of_several_merged_mappings_wins(run):
-    text = b"<<: [&first {per_device_batch_size: 2}, {per_device_batch_size: 3}, *first]"
-    assert json.loads(run(["batch", "--request"], text)[1])["effective_batch_size"] == 2

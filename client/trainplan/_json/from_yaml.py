@@ -13,15 +13,7 @@ from trainplan._json.read import unique_keys
 YAML_ERRORS = yaml.YAMLError, RecursionError, ValueError, ArithmeticError, LookupError, AttributeError, TypeError
 
 
-class BoundedLoader(yaml.SafeLoader):
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Keeps only the last copy of a pair that `<<` merges twice, or a chain of merges could double at each step."""
-        super().flatten_mapping(node)
-        last_copies = dict.fromkeys(reversed(node.value))
-        node.value = list(reversed(last_copies))
-
-
-class _RequestLoader(BoundedLoader):
+class _RequestLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """PyYAML alone would keep the last of two equal keys."""
         unique_keys([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])

@@ -66,10 +66,10 @@ def _top_level(text: str) -> dict[Any, Any]:
     """A config's keys, by the libraries that trainers read it with. Broken syntax has none."""
     import yaml
 
-    from trainplan._json.from_yaml import YAML_ERRORS, BoundedLoader
+    from trainplan._json.from_yaml import YAML_ERRORS
 
     try:
-        tree = _load_json(text) if re.match(JSON_OPENING, text) else yaml.load(text, BoundedLoader)
+        tree = _load_json(text) if re.match(JSON_OPENING, text) else yaml.safe_load(text)
     except YAML_ERRORS:  # JSON's and Hjson's are among them
         return {}
     return tree if isinstance(tree, dict) else {}
