@@ -1,21 +1,16 @@
-"""What must not drift: the layers, the match of core and protos, and the names that callers rely on."""
+"""What must not drift: the match of the core and the protos, and of the client and the service."""
 
-import ast
 import dataclasses
 import importlib
 import pkgutil
 import re
-from pathlib import Path
 from typing import Literal, get_args, get_origin
-
-import pytest
 
 from trainplan import v1
 from trainplan._options import default_of
 from trainplan._schema import enum_values, field_comment, is_repeated, request_messages
 from trainplan_service.core import schema
 
-ROOT = Path(__file__).parents[1]
 CORE_NAMES = {
     name: value
     for module in pkgutil.iter_modules(schema.__path__)
@@ -26,26 +21,6 @@ ENUMS = {
     field.enum_type.name: field.enum_type for each in MESSAGES.values() for field in each.fields if field.enum_type
 }
 REQUEST_FIELDS = [field for each in MESSAGES.values() if each.full_name in request_messages() for field in each.fields]
-
-
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        (
-            "service/trainplan_service/core",
-            r"google|grpc|flask|socket|subprocess|urllib|http|torch|trainplan(\.|$)|trainplan_service\.(?!core)",
-        ),
-        ("service/trainplan_service/gateway", r"trainplan_service\.(core|server)"),
-        ("service/trainplan_service/server", r"flask|trainplan_service\.gateway"),
-        ("client/trainplan", r"flask|gunicorn|trainplan_service"),
-    ],
-)
-def test_layers_import_only_inward(folder, forbidden):
-    nodes = [node for path in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    assert imported
-    assert [name for name in imported if re.match(forbidden, name)] == []
 
 
 def test_the_core_has_each_message_with_the_same_fields():

@@ -35,3 +35,15 @@ def test_every_published_run_is_credited():
     sources = {case["group"] for path in REFERENCE.glob("*gpu_*.jsonl") for case in read_cases(path)}
     assert sources
     assert [source for source in sources if f"| `{source}` |" not in credits] == []
+
+
+def test_each_formula_leads_to_code_that_exists():
+    core = ROOT / "service/trainplan_service/core"
+    cited = re.findall(r"`([\w/]+\.py):(\w+)`", (ROOT / "docs/formulas.md").read_text())
+    missing = [
+        (path, name)
+        for path, name in cited
+        if not re.search(rf"^\s*(def {name}\(|class {name}\b|{name}\b.* = )", (core / path).read_text(), re.M)
+    ]
+    assert cited
+    assert missing == []

@@ -1,12 +1,8 @@
-"""A Layout with its GPU looked up, its defaults filled in and its sizes checked against each other."""
+"""A Layout with its defaults filled in and its sizes checked against each other."""
 
 from typing import NamedTuple, Protocol
 
-from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.errors import RefusalError, refuse_both, required
-from trainplan_service.core.exact import rational
-from trainplan_service.core.schema.catalog import Gpu
-from trainplan_service.core.schema.common import Notice
+from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Offload, Sharding
 from trainplan_service.core.workload import Workload
 
@@ -107,18 +103,6 @@ def _not_a_multiple(field: str, gpus: int, group: int, group_name: str) -> Refus
     return RefusalError("CONFLICTING_FIELDS", field, problem)
 
 
-def find_gpu(layout: Layout, catalog: Catalog, prefix: str = "layout.") -> Gpu | None:
-    if layout.custom_gpu is not None:
-        refuse_both(prefix, gpu=layout.gpu, custom_gpu=layout.custom_gpu)
-        required(layout.custom_gpu.memory_bytes, f"{prefix}custom_gpu.memory_bytes")
-        return layout.custom_gpu
-    return None if layout.gpu is None else catalog.gpu(layout.gpu, f"{prefix}gpu")
-
-
-def usable_bytes(layout: Layout, gpu: Gpu) -> int:
-    return int((gpu.memory_bytes or 0) * rational(layout.usable_memory_fraction))
-
-
 def place(layout: Layout, workload: Workload, prefix: str = "layout.") -> Placement:
     data_parallel_size(layout, prefix)
     check_splits(layout, workload, prefix)
@@ -163,27 +147,3 @@ def check_splits(layout: Layout, workload: Workload, prefix: str) -> None:
 def _too_many_parts(field: str, size: int, most: int, parts: str) -> RefusalError:
     problem = f"is {size}, which is more than the {parts} to split; the nearest is {most}"
     return RefusalError("CONFLICTING_FIELDS", field, problem)
-
-
-def cannot_run(workload: Workload, gpu: Gpu) -> list[Notice]:
-    """What the recipe needs and the GPU lacks."""
-    job = workload.job
-    name = gpu.name or "This GPU"
-    found = []
-    if job.precision in ("bf16", "bf16_mixed") and not gpu.supports_bf16:
-        found.append(Notice("gpu_lacks_bf16", f"{name} has no bf16 arithmetic; set job.precision to fp16_mixed."))
-    if job.attention == "flash_attention" and gpu.supports_flash_attention is False:
-        message = f"{name} cannot run FlashAttention 2; set job.attention to sdpa."
-        found.append(Notice("gpu_lacks_flash_attention", message))
-    return found
-
-
-def layout_warnings(layout: Layout, workload: Workload, gpu: Gpu | None) -> list[Notice]:
-    found = workload.warnings + (cannot_run(workload, gpu) if gpu else [])
-    if layout.checkpoint_policy not in (None, "full") and not layout.gradient_checkpointing:
-        found.append(Notice("field_ignored", "layout.checkpoint_policy has no effect without gradient_checkpointing."))
-    if layout.gradient_checkpointing and not workload.totals.layers:
-        model_type = workload.architecture.model_type
-        message = f"layout.gradient_checkpointing has no effect: transformers' {model_type} lacks it."
-        found.append(Notice("field_ignored", message))
-    return found

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from trainplan_service.core.batch.steps import Batch
+from trainplan_service.core.cards import find_gpu
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.checking.detect import detect
 from trainplan_service.core.checking.resolve import resolve
@@ -13,7 +14,7 @@ from trainplan_service.core.configs.reading.reading import MOST_LISTED_KEYS, Rea
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.explain import gib
-from trainplan_service.core.hardware import FSDP, data_parallel_size, find_gpu
+from trainplan_service.core.hardware import FSDP, data_parallel_size
 from trainplan_service.core.launchers.fsdp import SYNC_KEY
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.check import CheckConfigRequest, CheckConfigResponse, Origin

@@ -1,7 +1,8 @@
 """EstimateMemory."""
 
+from trainplan_service.core.cards import find_gpu, layout_warnings, usable_bytes
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.hardware import find_gpu, layout_warnings, place, usable_bytes
+from trainplan_service.core.hardware import place
 from trainplan_service.core.memory.assumptions import memory_assumptions
 from trainplan_service.core.memory.breakdown import Peak, explain_memory
 from trainplan_service.core.memory.footprint import footprint

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from trainplan_service.core.cards import cannot_run, usable_bytes
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.hardware import SHARDS_WEIGHTS, cannot_run, place, usable_bytes
+from trainplan_service.core.hardware import SHARDS_WEIGHTS, place
 from trainplan_service.core.limits import INT32_MAX
 from trainplan_service.core.memory.footprint import footprint
 from trainplan_service.core.schema.common import Given

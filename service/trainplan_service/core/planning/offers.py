@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trainplan_service.core.cards import cannot_run, usable_bytes
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, unknown_name
-from trainplan_service.core.hardware import cannot_run, usable_bytes
 from trainplan_service.core.planning.space import Offer
 from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Notice

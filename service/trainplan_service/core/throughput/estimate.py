@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from math import log
 
+from trainplan_service.core.cards import find_gpu, layout_warnings
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import required
 from trainplan_service.core.explain import number, row
-from trainplan_service.core.hardware import Placement, find_gpu, layout_warnings, place
+from trainplan_service.core.hardware import Placement, place
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import ExplanationRow
 from trainplan_service.core.schema.estimates import EstimateThroughputRequest, EstimateThroughputResponse, Observation
