@@ -75,6 +75,9 @@ def checked(content):
     (TRL + "dataset_mixture: {test_split_size: 0.2}", {"validation_fraction": 0.2}),
     (TRL + "nproc_per_node: 4\nnnodes: 2\naccelerate_config: fsdp2", {"gpu_count": 8, "sharding": "fsdp"}),
     (ARGUMENTS, {"precision": "fp32", "gradient_checkpointing": False, "sequence_length": 64, "loss": "standard"}),
+    (ARGUMENTS + "adafactor: false", {"optimizer": "adamw_fused"}),
+    (AXOLOTL + "eager_attention: true", {"attention": "eager"}),
+    *((AXOLOTL + f"{name}_attention: true", {"attention": "flash_attention"}) for name in ("flash", "flex", "sage")),
     (ARGUMENTS + "max_steps: 5", {"max_steps": 5, "epochs": None}),
     (ARGUMENTS + "max_steps: -1", {"max_steps": None, "epochs": 3}),
     (ARGUMENTS + "warmup_steps: 0\nwarmup_ratio: 0.1", {"warmup_steps": None, "warmup_ratio": 0.1}),
@@ -235,6 +238,12 @@ def test_caps_on_the_dataset_and_steps_that_are_not_exact(content, examples, exa
 def test_another_sharding_in_the_request_keeps_what_it_can_of_the_files_offload(sharding, offload):
     content = TRL + "fsdp: full_shard offload"
     assert check(content, sharding=sharding, gpu_count=2).layout.offload == offload
+
+
+@pytest.mark.parametrize("loss", ["orpo", "simpo"])
+def test_a_loss_without_a_reference_model_is_not_taken_for_plain_dpo(loss):
+    answer = check(f"{FACTORY}stage: dpo\npref_loss: {loss}")
+    assert unmodeled(answer) == ({"pref_loss": SAVES} if answer.job.stage == "dpo" else {})
 
 
 def test_another_trainer_in_the_request_drops_the_cap_on_each_epoch():
