@@ -38,9 +38,8 @@ class Line:
 
     def leave(self, call: "Work") -> None:
         with self._moved:
-            if call in self._calls:
-                self._calls.remove(call)
-                self._moved.notify_all()
+            self._calls.remove(call)
+            self._moved.notify_all()
 
 
 class Work:
@@ -52,19 +51,23 @@ class Work:
         now = time.monotonic()
         self._deadline = now + most_seconds
         self._next_check = now + CHECK_SECONDS
-        self._turn_ends = time.thread_time() + TURN_SECONDS
+        self._turn_ends: float | None = None  # set at the first look, which most calls end before
+        self._is_in_line = False
 
     def check_interrupt(self) -> None:
         """Every long loop calls this. It raises to stop the call, and blocks while it is another's turn."""
         if time.monotonic() < self._next_check:
             return
         self._stop_if_unwanted()
-        if time.thread_time() > self._turn_ends:
+        if self._turn_ends is None:
+            self._turn_ends = time.thread_time() + TURN_SECONDS
+        elif time.thread_time() > self._turn_ends:
             self.wait_for_turn()
         self._next_check = time.monotonic() + CHECK_SECONDS
 
     def wait_for_turn(self) -> None:
         self._line.go_to_back(self)
+        self._is_in_line = True
         while not self._line.wait_until_first(self, POLL_SECONDS):
             self._stop_if_unwanted()
         self._turn_ends = time.thread_time() + TURN_SECONDS
@@ -80,4 +83,5 @@ class Work:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._line.leave(self)
+        if self._is_in_line:
+            self._line.leave(self)

@@ -32,8 +32,11 @@ class StalledCalls:
 
     def receive(self, messages: Iterator[T], context: grpc.ServicerContext) -> T | None:
         """The call's one message, or None if it ends without one. Raises grpc.RpcError if it is cancelled."""
-        with self.waiting_on_caller(context, MESSAGE_SECONDS):
+        self._waiting[context] = _Wait(time.monotonic(), MESSAGE_SECONDS)  # as below, but quicker on every call
+        try:
             return next(messages, None)
+        finally:
+            del self._waiting[context]
 
     @contextmanager
     def waiting_on_caller(self, context: grpc.ServicerContext, allowed_seconds: float) -> Iterator[None]:
