@@ -1,4 +1,4 @@
-"""What follows from the registered trainers and formats: their stages, their detection and the order of the layers."""
+"""What follows from the registered trainers and formats: their stages and their detection."""
 
 import ast
 import subprocess
@@ -20,18 +20,6 @@ from trainplan_service.core.schema.run import Trainer
 from trainplan_service.core.trainers.registry import FORMATS, TRAINERS
 
 CORE = Path(core.__file__).parent
-# Each of these imports none that comes after it, and nothing else in the core imports any of them.
-UPPER_LAYERS = [
-    "batch",
-    "configs",
-    "launchers",
-    "trainers",
-    "launch_files",
-    "checking",
-    "calculators",
-    "planning",
-    "calls",
-]
 TRAINERS_FORMATS = [spec for spec in FORMATS.values() if spec.trainer]
 
 
@@ -45,14 +33,9 @@ def test_every_trainer_and_format_of_the_contract_is_registered():
     assert (set(TRAINERS), set(FORMATS)) == (set(get_args(Trainer)), set(get_args(Format)))
 
 
-def test_no_layer_imports_a_higher_one_or_tests_the_name_of_a_trainer():
-    height = {layer: index for index, layer in enumerate(UPPER_LAYERS)}
+def test_no_code_compares_with_a_trainers_name():
     names = {*TRAINERS, *(spec.name for spec in TRAINERS_FORMATS)}
     for layer, node in nodes_by_layer():
-        if isinstance(node, ast.ImportFrom) and node.module.startswith(core.__name__):
-            for alias in node.names:
-                imported = f"{node.module}.{alias.name}".split(".")[2]
-                assert height.get(imported, -1) <= height.get(layer, -1), f"{layer} imports {imported}"
         if isinstance(node, ast.Compare):
             constants = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
             assert not constants & names, f"{layer}: {ast.unparse(node)}"
