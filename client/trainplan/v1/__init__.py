@@ -14,6 +14,7 @@ from .batch_pb2 import SolveAccumulationRequest as SolveAccumulationRequest
 from .batch_pb2 import SolveAccumulationResponse as SolveAccumulationResponse
 from .batch_pb2 import BatchAlternative as BatchAlternative
 from .job_pb2 import Job as Job
+from .job_pb2 import WeightKind as WeightKind
 from .job_pb2 import Task as Task
 from .job_pb2 import Stage as Stage
 from .job_pb2 import Method as Method
@@ -36,6 +37,8 @@ from .catalog_pb2 import ListInstancesResponse as ListInstancesResponse
 from .catalog_pb2 import ListPresetsRequest as ListPresetsRequest
 from .catalog_pb2 import ListPresetsResponse as ListPresetsResponse
 from .layout_pb2 import Layout as Layout
+from .layout_pb2 import Loading as Loading
+from .layout_pb2 import Saving as Saving
 from .layout_pb2 import CheckpointPolicy as CheckpointPolicy
 from .layout_pb2 import Sharding as Sharding
 from .layout_pb2 import Offload as Offload

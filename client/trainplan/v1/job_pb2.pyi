@@ -8,6 +8,13 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class WeightKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    WEIGHT_KIND_UNSPECIFIED: _ClassVar[WeightKind]
+    WEIGHT_KIND_EMBEDDINGS: _ClassVar[WeightKind]
+    WEIGHT_KIND_NORMS: _ClassVar[WeightKind]
+    WEIGHT_KIND_OTHERS: _ClassVar[WeightKind]
+
 class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     TASK_UNSPECIFIED: _ClassVar[Task]
@@ -44,6 +51,7 @@ class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PRECISION_BF16: _ClassVar[Precision]
     PRECISION_FP16_MIXED: _ClassVar[Precision]
     PRECISION_FP32: _ClassVar[Precision]
+    PRECISION_FP16: _ClassVar[Precision]
 
 class Optimizer(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -79,6 +87,10 @@ class Loss(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LOSS_IN_PLACE: _ClassVar[Loss]
     LOSS_CHUNKED: _ClassVar[Loss]
     LOSS_FUSED_LINEAR: _ClassVar[Loss]
+WEIGHT_KIND_UNSPECIFIED: WeightKind
+WEIGHT_KIND_EMBEDDINGS: WeightKind
+WEIGHT_KIND_NORMS: WeightKind
+WEIGHT_KIND_OTHERS: WeightKind
 TASK_UNSPECIFIED: Task
 TASK_CAUSAL_LM: Task
 TASK_SEQUENCE_CLASSIFICATION: Task
@@ -101,6 +113,7 @@ PRECISION_BF16_MIXED: Precision
 PRECISION_BF16: Precision
 PRECISION_FP16_MIXED: Precision
 PRECISION_FP32: Precision
+PRECISION_FP16: Precision
 OPTIMIZER_UNSPECIFIED: Optimizer
 OPTIMIZER_ADAMW_FUSED: Optimizer
 OPTIMIZER_ADAMW_FOREACH: Optimizer
@@ -126,7 +139,7 @@ LOSS_CHUNKED: Loss
 LOSS_FUSED_LINEAR: Loss
 
 class Job(_message.Message):
-    __slots__ = ("model", "hf_config", "parameter_count", "task", "stage", "sequence_length", "image_size", "method", "quantization", "quantize_experts", "lora_rank", "lora_targets", "lora_dropout", "precision", "autocast", "optimizer", "attention", "kernels", "loss")
+    __slots__ = ("model", "hf_config", "parameter_count", "task", "stage", "sequence_length", "image_size", "method", "quantization", "quantize_experts", "lora_rank", "lora_targets", "lora_dropout", "precision", "autocast", "optimizer", "attention", "kernels", "loss", "fp32_weights", "padding_mask", "padding_free", "use_cache", "evaluation_loss", "gathered_predictions")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     HF_CONFIG_FIELD_NUMBER: _ClassVar[int]
     PARAMETER_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -146,6 +159,12 @@ class Job(_message.Message):
     ATTENTION_FIELD_NUMBER: _ClassVar[int]
     KERNELS_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
+    FP32_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    PADDING_MASK_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FREE_FIELD_NUMBER: _ClassVar[int]
+    USE_CACHE_FIELD_NUMBER: _ClassVar[int]
+    EVALUATION_LOSS_FIELD_NUMBER: _ClassVar[int]
+    GATHERED_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     model: str
     hf_config: _struct_pb2.Struct
     parameter_count: int
@@ -165,4 +184,10 @@ class Job(_message.Message):
     attention: Attention
     kernels: Kernels
     loss: Loss
-    def __init__(self, model: _Optional[str] = ..., hf_config: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., parameter_count: _Optional[int] = ..., task: _Optional[_Union[Task, str]] = ..., stage: _Optional[_Union[Stage, str]] = ..., sequence_length: _Optional[int] = ..., image_size: _Optional[int] = ..., method: _Optional[_Union[Method, str]] = ..., quantization: _Optional[_Union[Quantization, str]] = ..., quantize_experts: bool = ..., lora_rank: _Optional[int] = ..., lora_targets: _Optional[_Iterable[str]] = ..., lora_dropout: _Optional[float] = ..., precision: _Optional[_Union[Precision, str]] = ..., autocast: bool = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., attention: _Optional[_Union[Attention, str]] = ..., kernels: _Optional[_Union[Kernels, str]] = ..., loss: _Optional[_Union[Loss, str]] = ...) -> None: ...
+    fp32_weights: _containers.RepeatedScalarFieldContainer[WeightKind]
+    padding_mask: bool
+    padding_free: bool
+    use_cache: bool
+    evaluation_loss: Loss
+    gathered_predictions: int
+    def __init__(self, model: _Optional[str] = ..., hf_config: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., parameter_count: _Optional[int] = ..., task: _Optional[_Union[Task, str]] = ..., stage: _Optional[_Union[Stage, str]] = ..., sequence_length: _Optional[int] = ..., image_size: _Optional[int] = ..., method: _Optional[_Union[Method, str]] = ..., quantization: _Optional[_Union[Quantization, str]] = ..., quantize_experts: bool = ..., lora_rank: _Optional[int] = ..., lora_targets: _Optional[_Iterable[str]] = ..., lora_dropout: _Optional[float] = ..., precision: _Optional[_Union[Precision, str]] = ..., autocast: bool = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., attention: _Optional[_Union[Attention, str]] = ..., kernels: _Optional[_Union[Kernels, str]] = ..., loss: _Optional[_Union[Loss, str]] = ..., fp32_weights: _Optional[_Iterable[_Union[WeightKind, str]]] = ..., padding_mask: bool = ..., padding_free: bool = ..., use_cache: bool = ..., evaluation_loss: _Optional[_Union[Loss, str]] = ..., gathered_predictions: _Optional[int] = ...) -> None: ...

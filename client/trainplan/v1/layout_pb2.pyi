@@ -7,6 +7,22 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Loading(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    LOADING_UNSPECIFIED: _ClassVar[Loading]
+    LOADING_SHARDED: _ClassVar[Loading]
+    LOADING_HOST_ONCE: _ClassVar[Loading]
+    LOADING_HOST_EACH_RANK: _ClassVar[Loading]
+    LOADING_EACH_GPU: _ClassVar[Loading]
+    LOADING_HOST_THEN_GPU: _ClassVar[Loading]
+
+class Saving(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SAVING_UNSPECIFIED: _ClassVar[Saving]
+    SAVING_SHARDED: _ClassVar[Saving]
+    SAVING_WEIGHTS_ON_HOST: _ClassVar[Saving]
+    SAVING_ALL_ON_HOST: _ClassVar[Saving]
+
 class CheckpointPolicy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     CHECKPOINT_POLICY_UNSPECIFIED: _ClassVar[CheckpointPolicy]
@@ -30,6 +46,16 @@ class Offload(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OFFLOAD_NONE: _ClassVar[Offload]
     OFFLOAD_OPTIMIZER: _ClassVar[Offload]
     OFFLOAD_ALL: _ClassVar[Offload]
+LOADING_UNSPECIFIED: Loading
+LOADING_SHARDED: Loading
+LOADING_HOST_ONCE: Loading
+LOADING_HOST_EACH_RANK: Loading
+LOADING_EACH_GPU: Loading
+LOADING_HOST_THEN_GPU: Loading
+SAVING_UNSPECIFIED: Saving
+SAVING_SHARDED: Saving
+SAVING_WEIGHTS_ON_HOST: Saving
+SAVING_ALL_ON_HOST: Saving
 CHECKPOINT_POLICY_UNSPECIFIED: CheckpointPolicy
 CHECKPOINT_POLICY_FULL: CheckpointPolicy
 CHECKPOINT_POLICY_SELECTIVE: CheckpointPolicy
@@ -47,7 +73,7 @@ OFFLOAD_OPTIMIZER: Offload
 OFFLOAD_ALL: Offload
 
 class Layout(_message.Message):
-    __slots__ = ("gpu", "custom_gpu", "gpu_count", "gpus_per_node", "network_gbps", "usable_memory_fraction", "per_device_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size", "gradient_checkpointing", "checkpoint_policy", "sharding", "offload", "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size")
+    __slots__ = ("gpu", "custom_gpu", "gpu_count", "gpus_per_node", "network_gbps", "usable_memory_fraction", "per_device_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size", "gradient_checkpointing", "checkpoint_policy", "sharding", "offload", "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size", "host_memory_bytes", "loading", "saving")
     GPU_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_GPU_FIELD_NUMBER: _ClassVar[int]
     GPU_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +90,9 @@ class Layout(_message.Message):
     TENSOR_PARALLEL_SIZE_FIELD_NUMBER: _ClassVar[int]
     PIPELINE_PARALLEL_SIZE_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_PARALLEL_SIZE_FIELD_NUMBER: _ClassVar[int]
+    HOST_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LOADING_FIELD_NUMBER: _ClassVar[int]
+    SAVING_FIELD_NUMBER: _ClassVar[int]
     gpu: str
     custom_gpu: _catalog_pb2.Gpu
     gpu_count: int
@@ -80,4 +109,7 @@ class Layout(_message.Message):
     tensor_parallel_size: int
     pipeline_parallel_size: int
     context_parallel_size: int
-    def __init__(self, gpu: _Optional[str] = ..., custom_gpu: _Optional[_Union[_catalog_pb2.Gpu, _Mapping]] = ..., gpu_count: _Optional[int] = ..., gpus_per_node: _Optional[int] = ..., network_gbps: _Optional[float] = ..., usable_memory_fraction: _Optional[float] = ..., per_device_batch_size: _Optional[int] = ..., gradient_accumulation_steps: _Optional[int] = ..., per_device_eval_batch_size: _Optional[int] = ..., gradient_checkpointing: bool = ..., checkpoint_policy: _Optional[_Union[CheckpointPolicy, str]] = ..., sharding: _Optional[_Union[Sharding, str]] = ..., offload: _Optional[_Union[Offload, str]] = ..., tensor_parallel_size: _Optional[int] = ..., pipeline_parallel_size: _Optional[int] = ..., context_parallel_size: _Optional[int] = ...) -> None: ...
+    host_memory_bytes: int
+    loading: Loading
+    saving: Saving
+    def __init__(self, gpu: _Optional[str] = ..., custom_gpu: _Optional[_Union[_catalog_pb2.Gpu, _Mapping]] = ..., gpu_count: _Optional[int] = ..., gpus_per_node: _Optional[int] = ..., network_gbps: _Optional[float] = ..., usable_memory_fraction: _Optional[float] = ..., per_device_batch_size: _Optional[int] = ..., gradient_accumulation_steps: _Optional[int] = ..., per_device_eval_batch_size: _Optional[int] = ..., gradient_checkpointing: bool = ..., checkpoint_policy: _Optional[_Union[CheckpointPolicy, str]] = ..., sharding: _Optional[_Union[Sharding, str]] = ..., offload: _Optional[_Union[Offload, str]] = ..., tensor_parallel_size: _Optional[int] = ..., pipeline_parallel_size: _Optional[int] = ..., context_parallel_size: _Optional[int] = ..., host_memory_bytes: _Optional[int] = ..., loading: _Optional[_Union[Loading, str]] = ..., saving: _Optional[_Union[Saving, str]] = ...) -> None: ...

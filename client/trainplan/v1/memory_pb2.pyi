@@ -25,6 +25,8 @@ class PeakPhase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PEAK_PHASE_BACKWARD: _ClassVar[PeakPhase]
     PEAK_PHASE_OPTIMIZER: _ClassVar[PeakPhase]
     PEAK_PHASE_EVALUATION: _ClassVar[PeakPhase]
+    PEAK_PHASE_LOADING: _ClassVar[PeakPhase]
+    PEAK_PHASE_SAVING: _ClassVar[PeakPhase]
 VERDICT_UNSPECIFIED: Verdict
 VERDICT_FITS: Verdict
 VERDICT_TIGHT: Verdict
@@ -35,6 +37,8 @@ PEAK_PHASE_FORWARD: PeakPhase
 PEAK_PHASE_BACKWARD: PeakPhase
 PEAK_PHASE_OPTIMIZER: PeakPhase
 PEAK_PHASE_EVALUATION: PeakPhase
+PEAK_PHASE_LOADING: PeakPhase
+PEAK_PHASE_SAVING: PeakPhase
 
 class EstimateMemoryRequest(_message.Message):
     __slots__ = ("job", "layout", "explain")

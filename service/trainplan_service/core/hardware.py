@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from trainplan_service.core.errors import RefusalError
-from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Offload, Sharding
+from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Loading, Offload, Saving, Sharding
 from trainplan_service.core.workload import Workload
 
 NODE_GPUS = 8  # unless a layout says otherwise
@@ -46,6 +46,8 @@ class Placement(NamedTuple):
     sharding: Sharding = "ddp"
     offload: Offload = "none"
     checkpointing: CheckpointPolicy | None = None
+    loading: Loading = Layout.loading
+    saving: Saving = Layout.saving
 
     @property
     def slices(self) -> int:
@@ -124,6 +126,8 @@ def place(layout: Layout, workload: Workload, prefix: str = "layout.") -> Placem
         sharding=layout.sharding,
         offload=layout.offload,
         checkpointing=checkpointing,
+        loading=layout.loading,
+        saving=layout.saving,
     )
 
 

@@ -149,7 +149,7 @@ def _fill_conditional_defaults(job: Job, architecture: Architecture, warnings: l
     reads_images = job.task == "image_classification"
     settle(ADAPTER_DEFAULTS, job.method != "full", otherwise="job.method is full")
     settle(QLORA_DEFAULTS, job.method == "qlora", otherwise="job.method is not qlora")
-    settle({"autocast": Job.DEFAULT_AUTOCAST}, job.precision == "bf16", otherwise="job.precision is not bf16")
+    settle({"autocast": Job.DEFAULT_AUTOCAST}, job.precision in ("bf16", "fp16"), otherwise="job.precision is not bf16")
     settle({"image_size": architecture.shape.image_size}, reads_images, otherwise="the model reads text")
     settle({"sequence_length": None}, not reads_images, otherwise="the model reads images")
 
@@ -183,7 +183,7 @@ def _recipe(job: Job, architecture: Architecture, positions: int) -> Recipe:
     return Recipe(
         task=job.task or architecture.default_task,
         objective=objective,
-        bytes_per_weight=HALF if job.precision == "bf16" else FULL,
+        bytes_per_weight=HALF if job.precision in ("bf16", "fp16") else FULL,
         autocast=job.precision != "fp32" and job.autocast is not False,
         attention=job.attention or "sdpa",
         fused_kernels=job.kernels != "stock",

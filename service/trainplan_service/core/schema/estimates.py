@@ -20,12 +20,14 @@ Verdict = Literal[
     "unknown",
 ]
 
-# A part of a training step.
+# A part of a run.
 PeakPhase = Literal[
     "forward",
     "backward",
     "optimizer",
     "evaluation",
+    "loading",
+    "saving",
 ]
 
 

@@ -10,6 +10,13 @@ from trainplan_service.core.message import Message
 from trainplan_service.core.schema.catalog import Gpu
 
 
+# Some of a model's weights.
+WeightKind = Literal[
+    "embeddings",
+    "norms",
+    "others",
+]
+
 # What a model's head predicts.
 Task = Literal[
     "causal_lm",
@@ -45,6 +52,7 @@ Precision = Literal[
     "bf16",
     "fp16_mixed",
     "fp32",
+    "fp16",
 ]
 
 # An optimizer and its implementation.
@@ -80,6 +88,22 @@ Loss = Literal[
     "in_place",
     "chunked",
     "fused_linear",
+]
+
+# Where the whole model is while it loads.
+Loading = Literal[
+    "sharded",
+    "host_once",
+    "host_each_rank",
+    "each_gpu",
+    "host_then_gpu",
+]
+
+# Where the whole model is while it is saved.
+Saving = Literal[
+    "sharded",
+    "weights_on_host",
+    "all_on_host",
 ]
 
 # What gradient checkpointing keeps.
@@ -149,6 +173,19 @@ class Job(Message):
     kernels: Kernels = "stock"
     # How a language model's loss is computed.
     loss: Loss = "standard"
+    # Weights that the trainer keeps in fp32 although the precision has 16-bit ones. Quantised weights stay quantised.
+    # Default: none.
+    fp32_weights: Sequence[WeightKind] = ()
+    # A micro batch of several rows is padded, and attention is given a mask. SDPA then leaves its flash kernel.
+    padding_mask: bool = False
+    # A micro batch's examples are joined into one row. Only FlashAttention can do that without a mask.
+    padding_free: bool = False
+    # The model's key-value cache is left on.
+    use_cache: bool = False
+    # How the loss is computed in evaluation, where a fused one is often off. Default: as in training.
+    evaluation_loss: Loss | None = None
+    # Examples whose logits evaluation gathers on each GPU, as Trainer does for compute_metrics.
+    gathered_predictions: int = 0
 
     DEFAULT_QUANTIZATION: ClassVar[Quantization] = "nf4_double"
     DEFAULT_QUANTIZE_EXPERTS: ClassVar[bool] = False
@@ -165,6 +202,8 @@ class Job(Message):
         "lora_rank": Range(1, 4_096),
         "lora_targets": Items(max_items=1_024, each=Text(max_characters=1_024)),
         "lora_dropout": Range(0, 1),
+        "fp32_weights": Items(max_items=256),
+        "gathered_predictions": Range(0, 9_007_199_254_740_991),
     }
 
 
@@ -204,6 +243,12 @@ class Layout(Message):
     pipeline_parallel_size: int = 1
     # GPUs that split each sequence.
     context_parallel_size: int = 1
+    # Bytes of host memory on each node. When it is given, the verdict covers it. Default: unknown.
+    host_memory_bytes: int | None = None
+    # How the trainer brings the weights onto the GPUs.
+    loading: Loading = "sharded"
+    # How the trainer saves the weights.
+    saving: Saving = "sharded"
 
     DEFAULT_CHECKPOINT_POLICY: ClassVar[CheckpointPolicy] = "full"
 
@@ -220,4 +265,5 @@ class Layout(Message):
         "tensor_parallel_size": Range(1, 1_024),
         "pipeline_parallel_size": Range(1, 1_024),
         "context_parallel_size": Range(1, 1_024),
+        "host_memory_bytes": Range(1, 9_007_199_254_740_991),
     }
