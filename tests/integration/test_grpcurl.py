@@ -12,7 +12,7 @@ WITH_TOKEN = *GRPCURL, "-expand-headers", "-H", "authorization: Bearer ${TRAINPL
 def test_the_documented_commands_list_describe_and_call(service):
     output = run_documented("clients.md", "grpcurl", TRAINPLAN_SERVER=service.target).stdout
     assert f"{SERVICE}.PlanRun\n" in output
-    assert "optional int32 per_device_batch_size = 1;" in output
+    assert "optional int32 per_device_batch_size = 1" in output
     assert '"effective_batch_size": "32"' in output
 
 
