@@ -1,10 +1,11 @@
 """All that the rest of the core knows about a config format."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+from trainplan_service.core.configs.habits import Circumstances, Habits, no_habits
 from trainplan_service.core.schema.common import Format
 from trainplan_service.core.schema.job import Sharding, Stage
 from trainplan_service.core.schema.run import Trainer
@@ -50,6 +51,8 @@ class FormatSpec(NamedTuple):
     names_deepspeed_file: bool = False
     states_total_steps: bool = False  # The file gives the steps outright, so it follows any trainer's schedule.
     is_scheduler: bool = False  # The file starts a trainer's command on a cluster.
+    # PlanRun's search calls this, so it lives outside the writer's module and refuses nothing.
+    habits: Callable[[Circumstances], Habits] = no_habits
 
     def load_writer(self) -> Writer:
         return cast(Writer, _load(self.writer))
