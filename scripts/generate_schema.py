@@ -28,6 +28,7 @@ SHARED_MODULES = {
     "memory": "estimates",
     "throughput": "estimates",
     "layout": "job",
+    "engines": "job",
 }
 LEFT_TO_THE_SERVER = "bulk"  # the core answers a Bulk's items one at a time
 # Where the names that are not messages or enums come from.

@@ -36,6 +36,7 @@ from .catalog_pb2 import ListInstancesRequest as ListInstancesRequest
 from .catalog_pb2 import ListInstancesResponse as ListInstancesResponse
 from .catalog_pb2 import ListPresetsRequest as ListPresetsRequest
 from .catalog_pb2 import ListPresetsResponse as ListPresetsResponse
+from .engines_pb2 import EngineSettings as EngineSettings
 from .layout_pb2 import Layout as Layout
 from .layout_pb2 import Loading as Loading
 from .layout_pb2 import Saving as Saving

@@ -1,4 +1,5 @@
 from trainplan.v1 import catalog_pb2 as _catalog_pb2
+from trainplan.v1 import engines_pb2 as _engines_pb2
 from trainplan.v1 import options_pb2 as _options_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -73,7 +74,7 @@ OFFLOAD_OPTIMIZER: Offload
 OFFLOAD_ALL: Offload
 
 class Layout(_message.Message):
-    __slots__ = ("gpu", "custom_gpu", "gpu_count", "gpus_per_node", "network_gbps", "usable_memory_fraction", "per_device_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size", "gradient_checkpointing", "checkpoint_policy", "sharding", "offload", "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size", "host_memory_bytes", "loading", "saving")
+    __slots__ = ("gpu", "custom_gpu", "gpu_count", "gpus_per_node", "network_gbps", "usable_memory_fraction", "per_device_batch_size", "gradient_accumulation_steps", "per_device_eval_batch_size", "gradient_checkpointing", "checkpoint_policy", "sharding", "offload", "tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size", "host_memory_bytes", "loading", "saving", "engine")
     GPU_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_GPU_FIELD_NUMBER: _ClassVar[int]
     GPU_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +94,7 @@ class Layout(_message.Message):
     HOST_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     LOADING_FIELD_NUMBER: _ClassVar[int]
     SAVING_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
     gpu: str
     custom_gpu: _catalog_pb2.Gpu
     gpu_count: int
@@ -112,4 +114,5 @@ class Layout(_message.Message):
     host_memory_bytes: int
     loading: Loading
     saving: Saving
-    def __init__(self, gpu: _Optional[str] = ..., custom_gpu: _Optional[_Union[_catalog_pb2.Gpu, _Mapping]] = ..., gpu_count: _Optional[int] = ..., gpus_per_node: _Optional[int] = ..., network_gbps: _Optional[float] = ..., usable_memory_fraction: _Optional[float] = ..., per_device_batch_size: _Optional[int] = ..., gradient_accumulation_steps: _Optional[int] = ..., per_device_eval_batch_size: _Optional[int] = ..., gradient_checkpointing: bool = ..., checkpoint_policy: _Optional[_Union[CheckpointPolicy, str]] = ..., sharding: _Optional[_Union[Sharding, str]] = ..., offload: _Optional[_Union[Offload, str]] = ..., tensor_parallel_size: _Optional[int] = ..., pipeline_parallel_size: _Optional[int] = ..., context_parallel_size: _Optional[int] = ..., host_memory_bytes: _Optional[int] = ..., loading: _Optional[_Union[Loading, str]] = ..., saving: _Optional[_Union[Saving, str]] = ...) -> None: ...
+    engine: _engines_pb2.EngineSettings
+    def __init__(self, gpu: _Optional[str] = ..., custom_gpu: _Optional[_Union[_catalog_pb2.Gpu, _Mapping]] = ..., gpu_count: _Optional[int] = ..., gpus_per_node: _Optional[int] = ..., network_gbps: _Optional[float] = ..., usable_memory_fraction: _Optional[float] = ..., per_device_batch_size: _Optional[int] = ..., gradient_accumulation_steps: _Optional[int] = ..., per_device_eval_batch_size: _Optional[int] = ..., gradient_checkpointing: bool = ..., checkpoint_policy: _Optional[_Union[CheckpointPolicy, str]] = ..., sharding: _Optional[_Union[Sharding, str]] = ..., offload: _Optional[_Union[Offload, str]] = ..., tensor_parallel_size: _Optional[int] = ..., pipeline_parallel_size: _Optional[int] = ..., context_parallel_size: _Optional[int] = ..., host_memory_bytes: _Optional[int] = ..., loading: _Optional[_Union[Loading, str]] = ..., saving: _Optional[_Union[Saving, str]] = ..., engine: _Optional[_Union[_engines_pb2.EngineSettings, _Mapping]] = ...) -> None: ...

@@ -1,9 +1,17 @@
 """A Layout with its defaults filled in and its sizes checked against each other."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from trainplan_service.core.errors import RefusalError
-from trainplan_service.core.schema.job import CheckpointPolicy, Layout, Loading, Offload, Saving, Sharding
+from trainplan_service.core.schema.job import (
+    CheckpointPolicy,
+    EngineSettings,
+    Layout,
+    Loading,
+    Offload,
+    Saving,
+    Sharding,
+)
 from trainplan_service.core.workload import Workload
 
 NODE_GPUS = 8  # unless a layout says otherwise
@@ -35,6 +43,32 @@ class Parallel(Protocol):
     context_parallel_size: int
 
 
+class EngineOptions(NamedTuple):
+    """EngineSettings with its defaults filled in, apart from the two that depend on the rest of the layout."""
+
+    reduce_bucket_size: int = EngineSettings.DEFAULT_REDUCE_BUCKET_SIZE
+    overlap_comm: bool | None = None
+    contiguous_gradients: bool = EngineSettings.DEFAULT_CONTIGUOUS_GRADIENTS
+    prefetch_bucket_size: int = EngineSettings.DEFAULT_PREFETCH_BUCKET_SIZE
+    param_persistence_threshold: int = EngineSettings.DEFAULT_PARAM_PERSISTENCE_THRESHOLD
+    max_live_parameters: int = EngineSettings.DEFAULT_MAX_LIVE_PARAMETERS
+    max_reuse_distance: int = EngineSettings.DEFAULT_MAX_REUSE_DISTANCE
+    sub_group_size: int = EngineSettings.DEFAULT_SUB_GROUP_SIZE
+    fsdp_version: int | None = None
+    reshard_after_forward: bool = EngineSettings.DEFAULT_RESHARD_AFTER_FORWARD
+    keep_whole_gradients: bool = EngineSettings.DEFAULT_KEEP_WHOLE_GRADIENTS
+    grad_reduce_in_bf16: bool = EngineSettings.DEFAULT_GRAD_REDUCE_IN_BF16
+
+
+def given_settings(settings: EngineSettings | None) -> dict[str, Any]:
+    """The fields that are set, by name."""
+    return {name: value for name, value in vars(settings or EngineSettings()).items() if value is not None}
+
+
+def engine_options(settings: EngineSettings | None) -> EngineOptions:
+    return EngineOptions(**given_settings(settings))
+
+
 class Placement(NamedTuple):
     """Where a model's pieces are, apart from the batch and the kind of GPU."""
 
@@ -48,6 +82,7 @@ class Placement(NamedTuple):
     checkpointing: CheckpointPolicy | None = None
     loading: Loading = Layout.loading
     saving: Saving = Layout.saving
+    engine: EngineOptions = EngineOptions()
 
     @property
     def slices(self) -> int:
@@ -128,6 +163,7 @@ def place(layout: Layout, workload: Workload, prefix: str = "layout.") -> Placem
         checkpointing=checkpointing,
         loading=layout.loading,
         saving=layout.saving,
+        engine=engine_options(layout.engine),
     )
 
 

@@ -14,7 +14,7 @@ from trainplan_service.core.configs.reading.reading import MOST_LISTED_KEYS, Rea
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.explain import gib
-from trainplan_service.core.hardware import FSDP, data_parallel_size
+from trainplan_service.core.hardware import FSDP, data_parallel_size, given_settings
 from trainplan_service.core.launchers.fsdp import SYNC_KEY
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.check import CheckConfigRequest, CheckConfigResponse, Origin
@@ -40,6 +40,8 @@ def check_config(
 ) -> CheckConfigResponse:
     given = {"job": request.job, "layout": request.layout, "run": request.run}
     paths = {f"{message}.{name}": value for message, fields in given.items() for name, value in fields.items()}
+    engine = given_settings(paths.pop("layout.engine", None))
+    paths |= {f"layout.engine.{name}": value for name, value in engine.items()}
     gpu = find_gpu(Layout(**request.layout), catalog)
     reading = Reading(
         request={path: value for path, value in paths.items() if value not in (None, (), [])},
@@ -186,6 +188,8 @@ def _doubt(memory: EstimateMemoryResponse, reading: Reading) -> EstimateMemoryRe
 
 def _origins(reading: Reading, **messages: Any) -> dict[str, Origin]:
     origins: dict[str, Origin] = dict.fromkeys(reading.request, "request")
+    if engine := messages["layout"].engine:
+        messages |= {"layout": replace(messages["layout"], engine=None), "layout.engine": engine}
     for message, fields in messages.items():
         for name, value in vars(fields).items():
             path = f"{message}.{name}"

@@ -12,7 +12,7 @@ from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.limits import check_path
 from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.check import CheckConfigRequest
-from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.job import EngineSettings, Job
 from trainplan_service.core.trainers.registry import USUAL_TRAINER, find_trainer
 from trainplan_service.core.workload import module_names, resolve_job
 
@@ -42,13 +42,17 @@ def resolve(reading: Reading, catalog: Catalog) -> dict[str, dict[str, Any]]:
     _resolve_precision(reading, architecture)
     _resolve_adapters(reading, architecture)
     _resolve_layout(reading)
+    for path, auto in reading.from_hidden_size.items():
+        settings[path] = auto._replace(value=auto.value(architecture.shape.hidden_size))
     examples = _resolve_data(reading)
     _drop(reading, *reading.request)
 
-    fields: dict[str, dict[str, Any]] = {"job": {}, "layout": {}, "run": {}}
+    fields: dict[str, dict[str, Any]] = {"job": {}, "layout": {}, "layout.engine": {}, "run": {}}
     for path, value in ({path: each.value for path, each in settings.items()} | reading.request).items():
-        message, name = path.split(".")
+        message, name = path.rsplit(".", 1)
         fields[message][name] = value
+    if engine := fields.pop("layout.engine"):
+        fields["layout"]["engine"] = EngineSettings(**engine)
     if examples:
         fields["run"]["dataset_examples"] = examples.value
         settings["run.dataset_examples"] = examples

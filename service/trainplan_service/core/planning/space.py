@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from trainplan_service.core.configs.keys import PARALLEL_SIZES
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.exact import ceil_div
-from trainplan_service.core.hardware import DEEPSPEED, SHARDS_WEIGHTS, Placement, Split
+from trainplan_service.core.hardware import DEEPSPEED, SHARDS_WEIGHTS, Placement, Split, engine_options
 from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.job import CheckpointPolicy, Offload, Sharding
@@ -131,6 +131,7 @@ class Space:
                 sharding=sharding,
                 offload=offload,
                 checkpointing=policy,
+                engine=engine_options(self.fixed.get("engine")),
             )
             if "sharding" in self.fixed or self._is_worth_trying(placement):
                 yield placement

@@ -1,5 +1,5 @@
 # Generated from proto/ by `make proto`. Do not edit.
-"""The messages and enums of job.proto, layout.proto."""
+"""The messages and enums of engines.proto, job.proto, layout.proto."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -208,6 +208,58 @@ class Job(Message):
 
 
 @dataclass(repr=False, eq=False)
+class EngineSettings(Message):
+    """The settings of DeepSpeed, FSDP and Megatron-LM that change what a GPU holds. Each engine ignores the others'.
+    Sizes count elements, as DeepSpeed's do. The defaults are those of the files that trainplan writes."""
+
+    # DeepSpeed: gradients that are reduced together.
+    reduce_bucket_size: int | None = None
+    # DeepSpeed: reduce one bucket while the next fills. Default: only under zero3.
+    overlap_comm: bool | None = None
+    # DeepSpeed: copy gradients into a bucket that is allocated whole.
+    contiguous_gradients: bool | None = None
+    # ZeRO-3: weights that are gathered ahead of their use.
+    prefetch_bucket_size: int | None = None
+    # ZeRO-3: a tensor of at most this size stays whole on every GPU.
+    param_persistence_threshold: int | None = None
+    # ZeRO-3: nothing is gathered ahead while this many weights are whole.
+    max_live_parameters: int | None = None
+    # ZeRO-3: a weight stays whole if it is used again before this many others are.
+    max_reuse_distance: int | None = None
+    # ZeRO-3: weights of one GPU's share that the optimizer steps at a time.
+    sub_group_size: int | None = None
+    # FSDP: 1 is FullyShardedDataParallel, and 2 is fully_shard. Default: the answer's assumptions say which.
+    fsdp_version: int | None = None
+    # FSDP: free each layer's gathered weights after its forward pass. False is FSDP1's SHARD_GRAD_OP.
+    reshard_after_forward: bool | None = None
+    # FSDP: reduce only on a step's last micro batch, and keep whole gradients until then, as Trainer's no_sync does.
+    keep_whole_gradients: bool | None = None
+    # Megatron-LM: sum and reduce gradients in bf16. The step then makes an fp32 copy of them.
+    grad_reduce_in_bf16: bool | None = None
+
+    DEFAULT_REDUCE_BUCKET_SIZE: ClassVar[int] = 200000000
+    DEFAULT_CONTIGUOUS_GRADIENTS: ClassVar[bool] = True
+    DEFAULT_PREFETCH_BUCKET_SIZE: ClassVar[int] = 50000000
+    DEFAULT_PARAM_PERSISTENCE_THRESHOLD: ClassVar[int] = 100000
+    DEFAULT_MAX_LIVE_PARAMETERS: ClassVar[int] = 1000000000
+    DEFAULT_MAX_REUSE_DISTANCE: ClassVar[int] = 1000000000
+    DEFAULT_SUB_GROUP_SIZE: ClassVar[int] = 1000000000
+    DEFAULT_RESHARD_AFTER_FORWARD: ClassVar[bool] = True
+    DEFAULT_KEEP_WHOLE_GRADIENTS: ClassVar[bool] = False
+    DEFAULT_GRAD_REDUCE_IN_BF16: ClassVar[bool] = False
+
+    LIMITS: ClassVar[dict[str, Limit]] = {
+        "reduce_bucket_size": Range(1, 9_007_199_254_740_991),
+        "prefetch_bucket_size": Range(0, 9_007_199_254_740_991),
+        "param_persistence_threshold": Range(0, 9_007_199_254_740_991),
+        "max_live_parameters": Range(0, 9_007_199_254_740_991),
+        "max_reuse_distance": Range(0, 9_007_199_254_740_991),
+        "sub_group_size": Range(0, 9_007_199_254_740_991),
+        "fsdp_version": Range(1, 2),
+    }
+
+
+@dataclass(repr=False, eq=False)
 class Layout(Message):
     """How a job sits on hardware. It is what the planner chooses."""
 
@@ -249,6 +301,8 @@ class Layout(Message):
     loading: Loading = "sharded"
     # How the trainer saves the weights.
     saving: Saving = "sharded"
+    # The settings of DeepSpeed, FSDP or Megatron-LM. Default: those of the files that trainplan writes.
+    engine: EngineSettings | None = None
 
     DEFAULT_CHECKPOINT_POLICY: ClassVar[CheckpointPolicy] = "full"
 
@@ -266,4 +320,5 @@ class Layout(Message):
         "pipeline_parallel_size": Range(1, 1_024),
         "context_parallel_size": Range(1, 1_024),
         "host_memory_bytes": Range(1, 9_007_199_254_740_991),
+        "engine": Nested(EngineSettings),
     }

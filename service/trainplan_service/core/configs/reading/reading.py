@@ -47,6 +47,7 @@ class Reading:
     compute: Setting | None = None  # the Dtype of autocast, or fp32 for no autocast
     named_files: dict[Format, str] = field(default_factory=dict)  # the key that names a file of each format
     inline_deepspeed: Source | None = None
+    from_hidden_size: dict[str, Setting] = field(default_factory=dict)  # Each value is a function of that size.
     most_examples: Setting | None = None
     held_out_examples: Setting | None = None
     key_refused_with_zero3: str | None = None
