@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help run test lint proto breaking bench oracles accuracy fit golden mutants fuzz
+.PHONY: help run test lint proto breaking bench oracles launches accuracy fit golden mutants fuzz
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
 
@@ -27,6 +27,9 @@ golden: .venv/dev.stamp  ## Rewrite tests/golden after a deliberate change
 
 oracles: .venv-oracles/stamp  ## Check against real trainers and new traces (installs torch)
 	.venv-oracles/bin/pytest -q tests/oracles
+
+launches: .venv/dev.stamp  ## Train with the written files of other trainers, each installed apart (not in CI)
+	$(BIN)/pytest -q tests/launches $(ARGS)
 
 bench: .venv-bench/stamp  ## Measure server CPU, memory and start-up
 	.venv-bench/bin/python -m tests.bench.speed

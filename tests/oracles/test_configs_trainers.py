@@ -29,7 +29,7 @@ RUNS = [
 
 
 def write(folder, planned, name):
-    (config,), _ = write_configs(planned, [name])
+    (config, *_), _ = write_configs(planned, [name])
     folder.mkdir(exist_ok=True)
     (folder / config.filename).write_text(config.content)
     return str(folder / config.filename)

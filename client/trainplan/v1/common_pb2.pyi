@@ -21,6 +21,7 @@ class Format(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FORMAT_SKYPILOT: _ClassVar[Format]
     FORMAT_KUBERNETES: _ClassVar[Format]
     FORMAT_SLURM: _ClassVar[Format]
+    FORMAT_REQUIREMENTS: _ClassVar[Format]
 FORMAT_UNSPECIFIED: Format
 FORMAT_TRAINING_ARGUMENTS: Format
 FORMAT_TRL: Format
@@ -34,6 +35,7 @@ FORMAT_MEGATRON: Format
 FORMAT_SKYPILOT: Format
 FORMAT_KUBERNETES: Format
 FORMAT_SLURM: Format
+FORMAT_REQUIREMENTS: Format
 
 class Notice(_message.Message):
     __slots__ = ("code", "message")

@@ -1,5 +1,6 @@
 """Write the files that launch a run, and say where they differ from it."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
@@ -10,6 +11,7 @@ from trainplan_service.core.configs.writing.launch import Launch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
 from trainplan_service.core.launchers import deepspeed
+from trainplan_service.core.launchers.schedulers import REQUIREMENTS
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.common import Config, Format, Notice
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest
@@ -25,7 +27,7 @@ def writable_shardings(formats: Sequence[Format]) -> tuple[Sharding, ...]:
 
 
 def write_configs(launch: Launch, formats: Sequence[Format]) -> tuple[list[Config], list[Notice]]:
-    """The asked-for files, then those that they name. Without formats, the trainer's own, if it can express the run."""
+    """The asked-for files, then those that they need. Without formats, the trainer's own, if it can express the run."""
     if formats:
         return _write_files(launch, [FORMATS[name] for name in dict.fromkeys(formats)])
     try:
@@ -43,41 +45,53 @@ def _default_format(launch: Launch) -> FormatSpec:
 
 def _write_files(launch: Launch, specs: list[FormatSpec]) -> tuple[list[Config], list[Notice]]:
     launched = next((spec for spec in specs if spec.trainer), None) or _default_format(launch)
-    if launched not in specs and any(spec.is_scheduler for spec in specs):
+    if launched not in specs and any(_serves_a_trainer(spec) for spec in specs):
         specs.append(launched)
     if deepspeed.FORMAT not in specs and any(_needs_deepspeed_file(launch, spec) for spec in specs):
         specs.append(deepspeed.FORMAT)
+    if REQUIREMENTS not in specs and launched in specs and launch.workload:
+        specs.append(REQUIREMENTS)
 
-    configs, notices = [], []
-    for spec in specs:
-        draft = Draft(launch=launch, spec=spec)
-        content = _write_file(draft, launched)
-        configs.append(Config(format=spec.name, filename=spec.filename, content=content))
-        if draft.substitutes:
-            _compare_memory(draft)
-        notices += draft.notices
-    return configs, notices
+    drafts = {spec.name: Draft(launch=launch, spec=spec) for spec in specs}
+    contents = {spec.name: _write_file(drafts[spec.name]) for spec in specs if not _serves_a_trainer(spec)}
+    for spec in filter(_serves_a_trainer, specs):
+        contents[spec.name] = _write_for_trainer(drafts[spec.name], drafts[launched.name], specs)
+    configs = [Config(format=spec.name, filename=spec.filename, content=contents[spec.name]) for spec in specs]
+    return configs, [notice for draft in drafts.values() for notice in draft.notices]
+
+
+def _serves_a_trainer(spec: FormatSpec) -> bool:
+    return spec.is_scheduler or spec is REQUIREMENTS
 
 
 def _needs_deepspeed_file(launch: Launch, spec: FormatSpec) -> bool:
     return spec.names_deepspeed_file and launch.layout.sharding in deepspeed.ZERO_STAGES
 
 
-def _write_file(draft: Draft, launched: FormatSpec) -> str:
-    """`launched` is the trainer's format that a scheduler's file starts."""
-    launch, writer = draft.launch, draft.spec.load_writer()
-    if draft.spec.is_scheduler:
-        draft.command = launched.load_writer().command(Draft(launch=launch, spec=launched))
-        draft.files = [launched.filename]
-        if _needs_deepspeed_file(launch, launched):
-            draft.files.append(deepspeed.FORMAT.filename)
-    if draft.spec.trainer is None:
-        return writer.write(draft)
-    draft.command = writer.command(draft)
-    _compare_steps(draft)
+def _write_file(draft: Draft) -> str:
+    writer = draft.spec.load_writer()
+    if draft.spec.trainer:
+        command = writer.command(draft)
+        variables = [f"{name}={shlex.quote(value)}" for name, value in draft.environment.items()]
+        draft.command = " ".join([*variables, command])
+        _compare_steps(draft)
     content = writer.write(draft)
-    draft.check_stage()  # Even if a writer forgets to look, no other stage leaves here written as SFT.
+    if draft.spec.trainer:
+        draft.check_stage()  # Even if a writer forgets to look, no other stage leaves here written as SFT.
+    if draft.substitutes:
+        _compare_memory(draft)
     return content
+
+
+def _write_for_trainer(draft: Draft, trainers: Draft, specs: list[FormatSpec]) -> str:
+    """A file that installs or starts the trainer whose own file has been written from `trainers`."""
+    draft.command, draft.requirements = trainers.command, trainers.requirements
+    draft.files = [trainers.spec.filename]
+    if _needs_deepspeed_file(draft.launch, trainers.spec):
+        draft.files.append(deepspeed.FORMAT.filename)
+    if REQUIREMENTS in specs:
+        draft.files.append(REQUIREMENTS.filename)
+    return draft.spec.load_writer().write(draft)
 
 
 def _compare_memory(draft: Draft) -> None:

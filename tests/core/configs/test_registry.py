@@ -77,7 +77,7 @@ def test_preference_pairs_are_not_packed(name):
 def test_the_default_format_is_the_trainers_first_that_has_the_stage(trainer, sft, dpo):
     for stage, wanted in (("sft", sft), ("dpo", dpo)):
         configs, notices = write_configs(launch(MODEL | {"stage": stage}, {"trainer": trainer}), [])
-        assert [each.format for each in configs] == ([wanted] if wanted else [])
+        assert [each.format for each in configs] == ([wanted, "requirements"] if wanted else [])
         assert ("no_config" in codes(notices)) == (wanted is None)
 
 

@@ -61,9 +61,9 @@ def test_a_batch_alone_works_in_every_format(name):
 def test_asked_for_files_come_first_and_bring_those_that_they_name():
     planned = launch(MODEL, gpu_count=8, sharding="zero2")
     configs, _ = write_configs(planned, ["slurm", "slurm"])
-    assert [each.format for each in configs] == ["slurm", "training_arguments", "deepspeed"]
+    assert [each.format for each in configs] == ["slurm", "training_arguments", "deepspeed", "requirements"]
     configs, _ = write_configs(planned, ["slurm", "axolotl"])
-    assert [each.format for each in configs] == ["slurm", "axolotl", "deepspeed"]
+    assert [each.format for each in configs] == ["slurm", "axolotl", "deepspeed", "requirements"]
     assert configs[1].filename in configs[0].content
     assert len({each.filename for each in write_configs(planned, FORMATS)[0]}) == len(FORMATS)
 

@@ -328,7 +328,7 @@ def test_keys(name, settings, wanted):
     ("megatron", QLORA, "must add LoRA of rank 16 on a base quantised as nf4_double."),
     ("slurm", {}, "#SBATCH --job-name=train\n#SBATCH --nodes=1\n#SBATCH --ntasks-per-node=1\n"),
     ("slurm", {}, "#SBATCH --mem=0\n#SBATCH --time=2:31:00\n"),  # 2.51 hours, rounded up
-    ("slurm", ZERO2, "beside train.py and deepspeed.json: sbatch train.sbatch\n"),
+    ("slurm", ZERO2, "beside train.py and deepspeed.json and requirements.txt: sbatch train.sbatch\n"),
     ("kubernetes", HYBRID, 'export NODE_RANK="$JOB_COMPLETION_INDEX" MASTER_ADDR=train-0.train\n'),
     ("kubernetes", HYBRID, "  clusterIP: None\n  publishNotReadyAddresses: true\n  selector:\n    job-name: train\n"),
     ("accelerate", HYBRID, "--config_file accelerate.yaml --machine_rank NODE_RANK YOUR_SCRIPT\n"),

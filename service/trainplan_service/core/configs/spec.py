@@ -31,10 +31,10 @@ class Writer(Protocol):
     """The functions of a writer's module."""
 
     def write(self, draft: "Draft") -> str:
-        """The file's text."""
+        """The file's text. A trainer's writer also names its packages, with `draft.require`."""
 
     def command(self, draft: "Draft") -> str:
-        """What starts the training on each node. Only a trainer's format has this."""
+        """What starts the training on each node. It may add to `draft.environment`. Only a trainer's has this."""
 
 
 class FormatSpec(NamedTuple):

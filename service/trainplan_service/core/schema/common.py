@@ -25,6 +25,7 @@ Format = Literal[
     "skypilot",
     "kubernetes",
     "slurm",
+    "requirements",
 ]
 
 

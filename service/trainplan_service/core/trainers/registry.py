@@ -42,6 +42,7 @@ FORMATS: dict[Format, FormatSpec] = {
         schedulers.SKYPILOT,
         schedulers.KUBERNETES,
         schedulers.SLURM,
+        schedulers.REQUIREMENTS,
     )
 }
 READABLE = tuple(spec.name for spec in FORMATS.values() if spec.reader)

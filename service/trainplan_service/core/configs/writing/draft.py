@@ -1,5 +1,6 @@
 """A file being written: the launch that it describes, and what the writer has to tell the caller."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +29,8 @@ class Draft:
     spec: FormatSpec
     command: str = ""  # what starts the training on each node
     files: list[str] = field(default_factory=list)  # what that command reads
+    environment: dict[str, str] = field(default_factory=dict)  # A writer's `command` adds the variables that it needs.
+    requirements: dict[str, str | None] = field(default_factory=dict)  # Each package's release, or None for any.
     substitutes: dict[str, Substitute] = field(default_factory=dict)  # by the field's path
     notices: list[Notice] = field(default_factory=list)
 
@@ -67,6 +70,23 @@ class Draft:
         if message == "job":
             return getattr(self.job, name, None)
         return getattr(getattr(self.launch, message), name)
+
+    def as_written(self, path: str) -> Any:
+        """The field's substitute if it has one so far, or else its value."""
+        return self.substitutes[path].value if path in self.substitutes else self.value(path)
+
+    def require(self, package: str, release: str | None) -> None:
+        """Put a package in requirements.txt. `packages.py` has the releases of those that several trainers use."""
+        self.requirements[package] = release
+
+    def require_trainer(self, package: str, newest: str) -> None:
+        """The package of the format's trainer, at `run.trainer_version` if that is given."""
+        if self.release == NEWEST:
+            self.require(package, newest)
+            return
+        major, minor = self.release
+        patch = re.match(r"v?\d+\.\d+\.(\d+)", str(self.launch.run.trainer_version).strip().lower())
+        self.require(package, f"{major}.{minor}.{patch[1] if patch else '*'}")
 
     def write_keys(self, keys: Iterable[Key]) -> dict[str, Any]:
         values = {key.name: self.value(key.path) for key in keys}

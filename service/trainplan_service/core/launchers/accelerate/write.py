@@ -62,6 +62,6 @@ def write(draft: Draft) -> str:
 
 
 def _mixed_precision(job: Job) -> str:
-    if job.precision == "fp32" or (job.precision == "bf16" and job.autocast is False):
+    if job.precision == "fp32" or job.autocast is False:
         return "no"
-    return "fp16" if job.precision == "fp16_mixed" else "bf16"
+    return "fp16" if job.precision in ("fp16", "fp16_mixed") else "bf16"

@@ -20,7 +20,7 @@ def write(draft: Draft) -> str:
             tree["zero_force_ds_cpu_optimizer"] = False  # The trainer brings the optimizer.
         tree |= {
             "bf16": {"enabled": draft.job.precision in ("bf16", "bf16_mixed")},
-            "fp16": {"enabled": draft.job.precision == "fp16_mixed"},
+            "fp16": {"enabled": draft.job.precision in ("fp16", "fp16_mixed")},
             "gradient_clipping": 1.0,  # This must equal Trainer's own, which is 1 by default.
             "zero_allow_untested_optimizer": True,
             "zero_optimization": _write_zero(draft),

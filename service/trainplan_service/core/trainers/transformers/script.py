@@ -10,7 +10,7 @@ from trainplan_service.core.trainers.transformers import write_arguments
 from trainplan_service.core.trainers.transformers.keys import ATTENTION, LORA_KEYS, TASKS
 
 INDENT = "    "
-COMPUTE_DTYPES = {"fp16_mixed": "float16", "fp32": "float32"}
+COMPUTE_DTYPES = {"fp16": "float16", "fp16_mixed": "float16", "fp32": "float32"}
 
 
 def call(name: str, keys: dict[str, Any], indent: str = "", code: dict[str, str] | None = None) -> str:
@@ -46,12 +46,12 @@ def load_model(draft: Draft, job: Job, release: Release) -> str:
     draft.refuse_unless("job.quantize_experts", False)
     keys = {
         "pretrained_model_name_or_path": draft.model_name,
-        at_release(write_arguments.DTYPE_KEY, release): write_arguments.load_dtype(job),
+        at_release(write_arguments.DTYPE_KEY, release): write_arguments.load_dtype(draft, job),
         "attn_implementation": name_of(job.attention, ATTENTION),
     }
     lines, code = [], {}
     if job.method == "qlora":
-        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(job), INDENT)}")
+        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(draft, job), INDENT)}")
         code["quantization_config"] = "quantization"
     model_class = TASKS[job.task or "causal_lm"].model_class
     lines.append(f"model = {call(f'{model_class}.from_pretrained', keys, INDENT, code)}")
@@ -65,7 +65,7 @@ def load_model(draft: Draft, job: Job, release: Release) -> str:
     return "def load_model():\n" + "".join(f"{INDENT}{line}\n" for line in lines)
 
 
-def _quantization_keys(job: Job) -> dict[str, Any]:
+def _quantization_keys(draft: Draft, job: Job) -> dict[str, Any]:
     if job.quantization == "int8":
         return {"load_in_8bit": True}
     return {
@@ -73,7 +73,7 @@ def _quantization_keys(job: Job) -> dict[str, Any]:
         "bnb_4bit_quant_type": "nf4",
         "bnb_4bit_use_double_quant": job.quantization == "nf4_double",
         "bnb_4bit_compute_dtype": COMPUTE_DTYPES.get(str(job.precision), "bfloat16"),
-        "bnb_4bit_quant_storage": write_arguments.load_dtype(job),  # Sharding needs one dtype throughout.
+        "bnb_4bit_quant_storage": write_arguments.load_dtype(draft, job),  # Sharding needs one dtype throughout.
     }
 
 

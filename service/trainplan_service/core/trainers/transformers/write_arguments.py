@@ -5,10 +5,11 @@ from typing import Any
 from trainplan_service.core.batch.releases import OLDEST, Release, at_release
 from trainplan_service.core.configs.keys import name_of
 from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.configs.writing.learning_rate import learning_rate
 from trainplan_service.core.launchers import deepspeed
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
-from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.job import Job, Precision
 from trainplan_service.core.trainers.transformers.keys import BATCH_KEYS, OPTIMIZERS
 
 # The releases of transformers in which a key first works.
@@ -19,6 +20,8 @@ LIGER_CONFIG = (4, 53)
 CHECKPOINTING_KEY = {OLDEST: "gradient_checkpointing", (5, 23): "activation_checkpointing"}
 DTYPE_KEY = {OLDEST: "torch_dtype", (4, 56): "dtype"}
 
+LOAD_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+
 
 def optimizer_name(draft: Draft) -> str:
     name = name_of(draft.value("job.optimizer"), OPTIMIZERS)
@@ -27,8 +30,26 @@ def optimizer_name(draft: Draft) -> str:
     return name
 
 
-def load_dtype(job: Job) -> str:
-    return "bfloat16" if job.precision == "bf16" else "float32"
+def precision(draft: Draft, job: Job) -> Precision:
+    """Gradients in fp16 cannot be unscaled, and AdamW's epsilon is zero there. DeepSpeed has its own fp32 copies."""
+    if job.precision == "fp16" and job.method == "full" and draft.launch.layout.sharding not in ZERO_STAGES:
+        draft.substitute("job.precision", "fp16_mixed", "fp32 weights under fp16 autocast")
+        return "fp16_mixed"
+    return job.precision or "bf16_mixed"
+
+
+def load_dtype(draft: Draft, job: Job) -> str:
+    return LOAD_DTYPES.get(precision(draft, job), "float32")
+
+
+def autocast_format(draft: Draft, job: Job) -> str | None:
+    """bf16 or fp16, or None for no autocast."""
+    written = precision(draft, job)
+    if job.autocast is False and written == job.precision:
+        if draft.launch.layout.sharding not in ZERO_STAGES:
+            return None
+        draft.substitute("job.autocast", True, f"{written}=True, which DeepSpeed takes its number format from,")
+    return None if written == "fp32" else written.removesuffix("_mixed")
 
 
 def write_batch(draft: Draft, release: Release) -> dict[str, Any]:
@@ -53,13 +74,13 @@ def write_batch(draft: Draft, release: Release) -> dict[str, Any]:
 
 
 def write_training(draft: Draft, job: Job, release: Release) -> dict[str, Any]:
-    """Precision, optimizer, evaluation and sharding."""
+    """Precision, learning rate, optimizer, evaluation and sharding."""
     layout = draft.launch.layout
-    if job.autocast is False and layout.sharding in ZERO_STAGES:
-        draft.substitute("job.autocast", True, "bf16=True, which DeepSpeed takes its number format from,")
+    autocast = autocast_format(draft, job)
     keys: dict[str, Any] = {
-        "bf16": job.precision == "bf16_mixed" or bool(job.autocast) or "job.autocast" in draft.substitutes,
-        "fp16": job.precision == "fp16_mixed",
+        "bf16": autocast == "bf16",
+        "fp16": autocast == "fp16",
+        "learning_rate": learning_rate(job),
         "optim": optimizer_name(draft),
         "torch_compile": job.kernels == "compiled",
     }

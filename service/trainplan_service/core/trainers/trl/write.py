@@ -53,7 +53,7 @@ def _write_model(draft: Draft, job: Job) -> dict[str, Any]:
     if job.loss in ("standard", "in_place") or (job.loss == "fused_linear" and job.kernels != "fused"):
         draft.substitute("job.loss", "chunked")
     keys: dict[str, Any] = {
-        "dtype": write_arguments.load_dtype(job),
+        "dtype": write_arguments.load_dtype(draft, job),
         "attn_implementation": name_of(job.attention, transformers_keys.ATTENTION),
         "use_peft": job.method != "full",
     }
