@@ -193,7 +193,7 @@ def test_an_unknown_model_asks_for_its_config():
 
 
 def test_axolotl_falls_back_to_fp16_on_a_gpu_without_bf16():
-    assert check(LORA, gpu="t4").job.precision == "fp16_mixed"
+    assert check(LORA, gpu="t4").job.precision == "fp16"
 
 
 def test_keys_of_an_earlier_axolotl_are_refused_only_for_a_release_that_lacks_them():

@@ -8,6 +8,7 @@ from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.cards import find_gpu
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.checking.detect import detect
+from trainplan_service.core.checking.habits import add_habits
 from trainplan_service.core.checking.resolve import resolve
 from trainplan_service.core.configs.reading.parse import parse
 from trainplan_service.core.configs.reading.reading import MOST_LISTED_KEYS, Reading
@@ -15,6 +16,7 @@ from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.explain import gib
 from trainplan_service.core.hardware import FSDP, data_parallel_size, given_settings
+from trainplan_service.core.launchers.accelerate.read_habits import AccelerateHabits
 from trainplan_service.core.launchers.fsdp import SYNC_KEY
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.check import CheckConfigRequest, CheckConfigResponse, Origin
@@ -74,7 +76,9 @@ def _read_files(request: CheckConfigRequest, reading: Reading, check_interrupt: 
     """A trainer's file is read first, since it may name the others or hold DeepSpeed's settings itself."""
     file_format, source = _open(request.content, request.format, "", check_interrupt)
     attached = _open_attachments(request, file_format, check_interrupt)
-    if file_format not in ATTACHABLE:
+    if file_format in ATTACHABLE:
+        reading.habits = AccelerateHabits()
+    else:
         FORMATS[file_format].load_reader().read(source, reading)
     for name in ATTACHABLE:
         if name == "deepspeed" and reading.inline_deepspeed:
@@ -118,6 +122,7 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
     fields = resolve(reading, catalog)
     layout, run = Layout(**fields["layout"]), Run(**{"trainer": USUAL_TRAINER, **fields["run"]})
     given_job = Job(**fields["job"])
+    add_habits(given_job, layout, run, reading, catalog)
     job = resolve_job(given_job, catalog).job
     batch = Batch(
         micro=layout.per_device_batch_size,
@@ -135,7 +140,7 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
         )
     if layout.sharding in FSDP and find_trainer(run.trainer).delays_fsdp_reduction and not reading.syncs_each_batch:
         _note_whole_gradients(job, layout, memory, reading)
-    doubted = _doubt(memory, reading)
+    doubted = _doubt(memory, reading) if reading.can_start else _rule_out(memory)
     job = replace(job, hf_config=None)
     return CheckConfigResponse(
         format=file_format,
@@ -186,6 +191,11 @@ def _doubt(memory: EstimateMemoryResponse, reading: Reading) -> EstimateMemoryRe
         warnings = [*memory.warnings, Notice(code="verdict_unknown", message=message)]
         memory = replace(memory, verdict="unknown", warnings=warnings)
     return memory
+
+
+def _rule_out(memory: EstimateMemoryResponse) -> EstimateMemoryResponse:
+    """No saving of memory helps a run that cannot start."""
+    return replace(memory, verdict="does_not_fit", max_per_device_batch_size=0, remedies=[])
 
 
 def _origins(reading: Reading, **messages: Any) -> dict[str, Origin]:

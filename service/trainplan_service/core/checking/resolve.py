@@ -8,7 +8,6 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.configs.keys import ALL_LINEAR
 from trainplan_service.core.configs.reading.reading import Reading, Setting
 from trainplan_service.core.errors import RefusalError, quoted
-from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.limits import check_path
 from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.check import CheckConfigRequest
@@ -26,6 +25,7 @@ NAME_SUFFIX = re.compile(
 QUANTIZED_NAME = re.compile(r"bnb|[48]bit|nf4|gptq|awq|int[48]|fp8", re.IGNORECASE)
 # What PEFT adapts when given no targets: the first of these that the model has.
 PEFT_TARGETS = (("q_proj", "v_proj"), ("query", "value"), ("q", "v"), ("c_attn",), ("query_key_value",))
+HALF_DTYPES = ("bf16", "fp16")
 SAVED_IN_FP32 = ("gpt2", "bert", "roberta", "xlm-roberta", "distilbert", "modernbert", "t5", "vit", "resnet", "olmo2")
 
 
@@ -95,7 +95,7 @@ def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
     """From the dtype that the model is loaded in and the dtype of autocast."""
     compute, weights, full = reading.compute, reading.weights, reading.value("job.method") in (None, "full")
     if compute is None or "job.precision" in reading.request:
-        if compute and weights and weights.value == "bf16" and reading.value("job.precision") == "bf16":
+        if compute and weights and weights.value in HALF_DTYPES and reading.value("job.precision") == weights.value:
             reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
         return
     if weights:
@@ -112,13 +112,10 @@ def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
     origin = weights if weights and weights.in_file else compute
     if loaded == "fp32":
         precision = {"bf16": "bf16_mixed", "fp16": "fp16_mixed", "fp32": "fp32"}[compute.value]
-    elif "bf16" in (loaded, compute.value) and (compute.value != "fp16" or reading.supports_bf16):
-        precision = "bf16"
-        reading.settings["job.autocast"] = compute._replace(value=compute.value != "fp32")
-    else:  # Weights in fp16 have no precision of their own, so they count as fp32.
-        precision = "fp16_mixed"
-        if reading.value("job.method") != "qlora" and reading.value("layout.sharding") not in ZERO_STAGES:
-            reading.report_unmodeled(origin.key, "saves")
+    else:
+        computes_in_bf16 = "bf16" in (loaded, compute.value) and (compute.value != "fp16" or reading.supports_bf16)
+        precision = "bf16" if computes_in_bf16 else "fp16"
+        reading.settings["job.autocast"] = compute.gives(compute.value != "fp32")
     reading.settings["job.precision"] = origin._replace(value=precision)
 
 

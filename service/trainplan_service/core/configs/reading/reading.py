@@ -4,9 +4,12 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from trainplan_service.core.configs.keys import ALL_LINEAR, PARALLEL_SIZES, Key
+from trainplan_service.core.configs.reading.habits import Habits
+from trainplan_service.core.configs.reading.options import Options
+from trainplan_service.core.configs.reading.options import Setting as Setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import quoted
 from trainplan_service.core.schema.check import UnmodeledKey
@@ -18,12 +21,6 @@ Effect = Literal["adds", "saves", "either", "neither"]
 OFF = (False, 0, "false", "False", "no", "none", "None")
 COMMENT_KEY = r"(^|\.)(_*comment[\w-]*|//)$"  # JSON has no other way to hold a comment.
 MOST_LISTED_KEYS = 10
-
-
-class Setting(NamedTuple):
-    value: Any
-    key: str  # as answers name it
-    in_file: bool  # If not, the value is the trainer's default.
 
 
 def setting(value: Any, source: Source, key: str) -> Setting:
@@ -45,6 +42,8 @@ class Reading:
     # These two make up job.precision and job.autocast, once the attachments have had their say.
     weights: Setting | None = None  # the Dtype that the model is loaded in
     compute: Setting | None = None  # the Dtype of autocast, or fp32 for no autocast
+    habits: Habits = field(default_factory=Habits)
+    options: Options = field(default_factory=Options)
     named_files: dict[Format, str] = field(default_factory=dict)  # the key that names a file of each format
     inline_deepspeed: Source | None = None
     from_hidden_size: dict[str, Setting] = field(default_factory=dict)  # Each value is a function of that size.
@@ -54,6 +53,7 @@ class Reading:
     adapts_linear_layers_only: bool = False  # The trainer's "all" leaves out fused experts, unlike PEFT's.
     steps_are_exact: bool = True
     syncs_each_batch: bool = False  # FSDP reduces gradients on every micro batch.
+    can_start: bool = True
     ignored: list[str] = field(default_factory=list)
     unmodeled: dict[str, UnmodeledKey] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
@@ -138,6 +138,11 @@ class Reading:
         if source.duplicates:
             keys = ", ".join(source.label + key for key in source.duplicates[:MOST_LISTED_KEYS])
             self.warn("duplicate_key", f"The file repeats {keys}; the last value counts, as it does in the trainer.")
+
+    def cannot_start(self, message: str) -> None:
+        """The trainer raises on this card, so the verdict is does_not_fit whatever the figures are."""
+        self.can_start = False
+        self.warn("cannot_start", message)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trainplan_service.core.configs.reading.reading import Reading
+from trainplan_service.core.configs.reading.reading import Reading, setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.launchers.fsdp import SYNC_KEY
 
@@ -26,8 +26,8 @@ STRATEGIES = {
     "hybrid_shard_zero2": HYBRID_SHARD_ZERO2, "5": HYBRID_SHARD_ZERO2,
 }  # fmt: skip
 HARMLESS = """
-    version transformer_layer_cls_to_wrap min_num_params state_dict_type final_state_dict_type sync_module_states
-    cpu_ram_efficient_loading use_orig_params limit_all_gathers backward_prefetch backward_prefetch_policy
+    version transformer_layer_cls_to_wrap min_num_params final_state_dict_type sync_module_states
+    use_orig_params limit_all_gathers backward_prefetch backward_prefetch_policy
     forward_prefetch cpu_offload_pin_memory mixed_precision_policy xla xla_fsdp_v2 xla_fsdp_grad_ckpt
 """.split()  # noqa: SIM905
 OTHER_KEYS = {f"fsdp_config.{prefix}{name}": "harmless" for name in HARMLESS for prefix in ("", "fsdp_")}
@@ -80,6 +80,10 @@ def read_config(source: Source, reading: Reading) -> None:
         reading.set_field("layout.gradient_checkpointing", True, source, key)
         if source.flag(key := spelled("activation_checkpointing_offload")):
             reading.set_field("layout.checkpoint_policy", "offload", source, key)
+    if (one_rank := source.flag(key := spelled("cpu_ram_efficient_loading"))) is not None:
+        reading.options.loads_on_one_rank = setting(one_rank, source, key)
+    if state_dict := source.text(key := spelled("state_dict_type")):
+        reading.options.saves_full_state_dict = setting(state_dict.upper() == "FULL_STATE_DICT", source, key)
     if (source.text(key := spelled("auto_wrap_policy")) or "").upper() == "NO_WRAP":
         reading.mark_unmodeled(source, key, "adds")
 

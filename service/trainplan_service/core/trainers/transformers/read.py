@@ -10,6 +10,7 @@ from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.trainers.transformers import keys as transformers_keys
 from trainplan_service.core.trainers.transformers import read_arguments
 from trainplan_service.core.trainers.transformers.read_arguments import SCRIPT_KEYS
+from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
 
 OWN_KEYS = {
     "per_device_train_batch_size", "num_train_epochs", "optim", "lr_scheduler_type", "per_device_eval_batch_size",
@@ -48,6 +49,7 @@ def recognize(tree: dict[str, Any]) -> Evidence:
 
 
 def read(source: Source, reading: Reading) -> None:
+    reading.habits = TrainerHabits()
     read_arguments.read_trainer(source, reading)
     read_arguments.read_checkpointing(source, reading, default=False)
     read_arguments.read_liger(source, reading)

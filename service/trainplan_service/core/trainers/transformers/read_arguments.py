@@ -45,6 +45,7 @@ def read_trainer(source: Source, reading: Reading, *, bf16_by_default: bool = Fa
     if source.peek("num_train_epochs") is not None or reading.value("run.max_steps") is None:
         reading.read_keys(source, [Key("run.epochs", "num_train_epochs", "number", default=3.0)])
     _read_warmup(source, reading)
+    read_saving(source, reading)
 
     bf16, fp16 = source.flag("bf16"), source.flag("fp16")
     if bf16 and fp16:
@@ -85,6 +86,14 @@ def _read_warmup(source: Source, reading: Reading) -> None:
         reading.set_field("run.warmup_ratio", ratio, source, "warmup_ratio")
 
 
+def read_saving(source: Source, reading: Reading) -> None:
+    """Only checkpoints hold the optimizer's state. The model that is saved at the end does not."""
+    if source.flag("save_only_model"):
+        reading.options.saves_optimizer = setting(False, source, "save_only_model")
+    if str(source.raw("save_strategy")).lower() in ("no", "false"):  # YAML reads a bare no as false.
+        reading.options.saves_optimizer = setting(False, source, "save_strategy")
+
+
 def read_checkpointing(source: Source, reading: Reading, *, default: bool) -> None:
     key = source.first("activation_checkpointing", "gradient_checkpointing")
     if not reading.file_value("layout.gradient_checkpointing"):  # FSDP's own checkpointing may be on already.
@@ -107,6 +116,7 @@ def read_liger(source: Source, reading: Reading) -> None:
     """Liger's layers are on unless liger_kernel_config turns them off, and so is its fused linear loss."""
     if not source.flag(key := source.first("use_liger_kernel", "use_liger")):
         return
+    reading.options.trainer_applies_liger = setting(True, source, key)
     if source.flag("liger_kernel_config.rms_norm") is not False:
         reading.set_field("job.kernels", "fused", source, key)
     if source.flag("liger_kernel_config.cross_entropy"):

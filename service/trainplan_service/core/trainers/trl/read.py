@@ -10,6 +10,7 @@ from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers.transformers import read_arguments
+from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
 from trainplan_service.core.trainers.trl import STAGES, UNMODELED_KEYS, UNMODELED_LOSS_TYPES
 from trainplan_service.core.trainers.trl.keys import LORA_KEYS, PACKING
 
@@ -48,6 +49,7 @@ def recognize(tree: dict[str, Any]) -> Evidence:
 
 def read(source: Source, reading: Reading) -> None:
     reading.set_field("job.model", source.text("model_name_or_path"), source, "model_name_or_path")
+    reading.habits = TrainerHabits()
     read_arguments.read_trainer(source, reading, bf16_by_default=True)
     read_arguments.read_checkpointing(source, reading, default=True)
     read_arguments.read_liger(source, reading)

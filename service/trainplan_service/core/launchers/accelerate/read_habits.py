@@ -1,0 +1,38 @@
+"""How a model is loaded by `from_pretrained`, and saved, under accelerate. Trainer's habits build on these."""
+
+from trainplan_service.core.configs.reading.habits import Habits, Resolved
+from trainplan_service.core.configs.reading.options import Setting, usual
+from trainplan_service.core.hardware import FSDP, SHARDS_WEIGHTS
+
+
+class AccelerateHabits(Habits):
+    def loading(self, resolved: Resolved) -> Setting | None:
+        """See `get_init_context` and `_load_pretrained_model` in transformers' modeling_utils.py."""
+        sharding, options = resolved.layout.sharding, resolved.options
+        if resolved.job.method == "qlora":
+            # bitsandbytes quantises each tensor on the rank's own GPU, and nothing is sharded until all are there.
+            return usual("each_gpu" if sharding in SHARDS_WEIGHTS else "sharded")
+        if sharding in FSDP:
+            one_rank = options.loads_on_one_rank
+            return one_rank.gives("host_once" if one_rank.value else "host_each_rank")
+        if sharding == "zero3":
+            # Inside zero.Init, the first rank reads the whole checkpoint. Outside it, DeepSpeed moves the model whole.
+            zero_init = options.shards_while_loading
+            return zero_init.gives("host_once" if zero_init.value else "host_then_gpu")
+        return usual("host_each_rank")
+
+    def saving(self, resolved: Resolved) -> Setting | None:
+        """See `save_model` and `_save_optimizer_and_scheduler` in transformers' trainer.py."""
+        sharding, options = resolved.layout.sharding, resolved.options
+        if sharding in FSDP:
+            if not options.saves_full_state_dict.value:
+                return options.saves_full_state_dict.gives("sharded")
+            if not options.saves_optimizer.value:
+                return options.saves_optimizer.gives("weights_on_host")
+            return options.saves_full_state_dict.gives("all_on_host")
+        if resolved.job.method != "full":  # Only the adapters are saved.
+            return usual("sharded")
+        if sharding == "zero3":
+            gathers = options.gathers_weights_to_save
+            return gathers.gives("weights_on_host" if gathers.value else "sharded")
+        return usual("weights_on_host")
