@@ -92,6 +92,8 @@ def _memory(answer: Answer) -> list[str]:
     ]
     if answer["host_memory_bytes"]:
         names.append("host_memory_bytes")
+    if answer.get("peak_host_bytes"):
+        names += ["peak_host_bytes", "peak_host_phase"]
     return [headline, table(rows, "<><"), facts(answer, names), _remedies(answer)]
 
 

@@ -51,7 +51,7 @@ class EstimateMemoryRequest(_message.Message):
     def __init__(self, job: _Optional[_Union[_job_pb2.Job, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., explain: bool = ...) -> None: ...
 
 class EstimateMemoryResponse(_message.Message):
-    __slots__ = ("parameter_count", "trainable_parameter_count", "weights_bytes", "gradients_bytes", "optimizer_bytes", "peak_allocated_bytes", "peak_phase", "breakdown", "required_bytes", "host_memory_bytes", "usable_bytes", "verdict", "max_per_device_batch_size", "remedies", "estimator_version", "assumptions", "warnings", "explanation")
+    __slots__ = ("parameter_count", "trainable_parameter_count", "weights_bytes", "gradients_bytes", "optimizer_bytes", "peak_allocated_bytes", "peak_phase", "breakdown", "required_bytes", "host_memory_bytes", "peak_host_bytes", "peak_host_phase", "usable_bytes", "verdict", "max_per_device_batch_size", "remedies", "estimator_version", "assumptions", "warnings", "explanation")
     PARAMETER_COUNT_FIELD_NUMBER: _ClassVar[int]
     TRAINABLE_PARAMETER_COUNT_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +62,8 @@ class EstimateMemoryResponse(_message.Message):
     BREAKDOWN_FIELD_NUMBER: _ClassVar[int]
     REQUIRED_BYTES_FIELD_NUMBER: _ClassVar[int]
     HOST_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PEAK_HOST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PEAK_HOST_PHASE_FIELD_NUMBER: _ClassVar[int]
     USABLE_BYTES_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     MAX_PER_DEVICE_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +82,8 @@ class EstimateMemoryResponse(_message.Message):
     breakdown: _containers.RepeatedCompositeFieldContainer[MemoryItem]
     required_bytes: int
     host_memory_bytes: int
+    peak_host_bytes: int
+    peak_host_phase: PeakPhase
     usable_bytes: int
     verdict: Verdict
     max_per_device_batch_size: int
@@ -88,7 +92,7 @@ class EstimateMemoryResponse(_message.Message):
     assumptions: _containers.RepeatedScalarFieldContainer[str]
     warnings: _containers.RepeatedCompositeFieldContainer[_common_pb2.Notice]
     explanation: _containers.RepeatedCompositeFieldContainer[_common_pb2.ExplanationRow]
-    def __init__(self, parameter_count: _Optional[int] = ..., trainable_parameter_count: _Optional[int] = ..., weights_bytes: _Optional[int] = ..., gradients_bytes: _Optional[int] = ..., optimizer_bytes: _Optional[int] = ..., peak_allocated_bytes: _Optional[int] = ..., peak_phase: _Optional[_Union[PeakPhase, str]] = ..., breakdown: _Optional[_Iterable[_Union[MemoryItem, _Mapping]]] = ..., required_bytes: _Optional[int] = ..., host_memory_bytes: _Optional[int] = ..., usable_bytes: _Optional[int] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., max_per_device_batch_size: _Optional[int] = ..., remedies: _Optional[_Iterable[_Union[Remedy, _Mapping]]] = ..., estimator_version: _Optional[str] = ..., assumptions: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[_common_pb2.Notice, _Mapping]]] = ..., explanation: _Optional[_Iterable[_Union[_common_pb2.ExplanationRow, _Mapping]]] = ...) -> None: ...
+    def __init__(self, parameter_count: _Optional[int] = ..., trainable_parameter_count: _Optional[int] = ..., weights_bytes: _Optional[int] = ..., gradients_bytes: _Optional[int] = ..., optimizer_bytes: _Optional[int] = ..., peak_allocated_bytes: _Optional[int] = ..., peak_phase: _Optional[_Union[PeakPhase, str]] = ..., breakdown: _Optional[_Iterable[_Union[MemoryItem, _Mapping]]] = ..., required_bytes: _Optional[int] = ..., host_memory_bytes: _Optional[int] = ..., peak_host_bytes: _Optional[int] = ..., peak_host_phase: _Optional[_Union[PeakPhase, str]] = ..., usable_bytes: _Optional[int] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., max_per_device_batch_size: _Optional[int] = ..., remedies: _Optional[_Iterable[_Union[Remedy, _Mapping]]] = ..., estimator_version: _Optional[str] = ..., assumptions: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[_common_pb2.Notice, _Mapping]]] = ..., explanation: _Optional[_Iterable[_Union[_common_pb2.ExplanationRow, _Mapping]]] = ...) -> None: ...
 
 class MemoryItem(_message.Message):
     __slots__ = ("name", "bytes")

@@ -15,6 +15,9 @@ UPCAST = "With bf16 and autocast, FSDP keeps its shards in fp32, as accelerate d
 DEEPSPEED = "DeepSpeed keeps fp32 master weights, and its buckets hold at most 2e8 elements."
 SEQUENCE = "Tensor parallelism also splits the norms and the loss (sequence and vocabulary parallelism)."
 STAGES = "Stages have equal numbers of layers, and run one forward then one backward (1F1B)."
+IN_SHARDS = (
+    "While it loads, the model goes straight to the GPUs that keep it. To save it, each GPU writes what it keeps."
+)
 UNCHECKED = "Not checked against a trace or on real hardware: "
 MIXTRAL = TINY.config | {"model_type": "mixtral"}
 
@@ -63,11 +66,11 @@ def two_gpus(**layout):
     ],
 )
 def test_each_setting_brings_its_own_assumption_and_no_other(job, layout, assumed, unchecked):
-    expected = [ALWAYS, TEXT, *assumed]
+    expected = [ALWAYS, TEXT, *assumed, IN_SHARDS]
     if unchecked:
         expected.append(f"{UNCHECKED}{unchecked}.")
     assert ask(layout=layout, **job)["assumptions"] == expected
 
 
 def test_an_image_model_assumes_nothing_about_rows():
-    assert ask({"model_type": "resnet"}, sequence_length=None)["assumptions"] == [ALWAYS]
+    assert ask({"model_type": "resnet"}, sequence_length=None)["assumptions"] == [ALWAYS, IN_SHARDS]

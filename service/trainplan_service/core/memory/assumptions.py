@@ -3,14 +3,28 @@
 from trainplan_service.core.engines import engine_of
 from trainplan_service.core.engines.optimizers import OPTIMIZERS
 from trainplan_service.core.hardware import Placement
+from trainplan_service.core.schema.job import Loading, Saving
 from trainplan_service.core.workload import Workload
 
 COMPILED = "torch.compile is counted as fused kernels. What it fuses, saves and recomputes may differ from theirs."
+LOADING: dict[Loading, str] = {
+    "sharded": "the model goes straight to the GPUs that keep it",
+    "host_once": "the whole model is in host memory once on each node",
+    "host_each_rank": "the whole model is in host memory once for each rank",
+    "each_gpu": "the whole model is on each GPU",
+    "host_then_gpu": "the whole model is in host memory once for each rank, and then on each GPU",
+}
+SAVING: dict[Saving, str] = {
+    "sharded": "each GPU writes what it keeps",
+    "weights_on_host": "one rank gathers the weights in host memory",
+    "all_on_host": "one rank gathers the weights and the optimizer's state in host memory",
+}
 
 
 def memory_assumptions(workload: Workload, placement: Placement, evaluates: bool) -> list[str]:
     engine = engine_of(placement).remarks(workload.job, placement)
     found = [*_of_job(workload), *engine.assumptions, *_of_parallelism(workload, placement)]
+    found += _of_phases(workload, placement)
     unchecked = [*_unchecked_job(workload), *engine.unchecked, *_unchecked_layout(placement, evaluates)]
     if unchecked:
         found.append(f"Not checked against a trace or on real hardware: {', '.join(unchecked)}.")
@@ -47,6 +61,13 @@ def _of_parallelism(workload: Workload, placement: Placement) -> list[str]:
     return found
 
 
+def _of_phases(workload: Workload, placement: Placement) -> list[str]:
+    found = [f"While it loads, {LOADING[placement.loading]}. To save it, {SAVING[placement.saving]}."]
+    if workload.job.gathered_predictions:
+        found.append("Gathered predictions are whole logits, and evaluation makes them without a fused loss.")
+    return found
+
+
 def _unchecked_job(workload: Workload) -> list[str]:
     job = workload.job
     found: list[str] = []
@@ -75,4 +96,8 @@ def _unchecked_layout(placement: Placement, evaluates: bool) -> list[str]:
         found.append("model parallelism")
     if evaluates:
         found.append("evaluation")
+    if placement.loading != "sharded":
+        found.append("loading")
+    if placement.saving != "sharded":
+        found.append("saving")
     return found

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from trainplan_service.core.explain import gib, number, row
 from trainplan_service.core.memory.footprint import CUDA_CONTEXT_BYTES, FRAGMENTATION_PARTS, Footprint, Line
+from trainplan_service.core.memory.host import HOST_MEMORY_SHARE, HostLine
 from trainplan_service.core.memory.shares import Term
 from trainplan_service.core.models.dimensions import Part
 from trainplan_service.core.schema.common import ExplanationRow
-from trainplan_service.core.schema.estimates import EstimateMemoryResponse, MemoryItem
+from trainplan_service.core.schema.estimates import EstimateMemoryResponse, MemoryItem, Verdict
 
 REMARKS = {
     "weights": "this GPU's share",
@@ -21,6 +22,12 @@ REMARKS = {
     "weight_temporaries": "cast or dequantised weights, and gradients in the making",
     "optimizer_temporaries": "what the optimizer makes while it steps",
     "communication_buffers": "gradient buckets and gathered layers",
+    "gathered_predictions": "the evaluation set's logits, held twice while a batch is joined to them",
+}
+REMARKS_WHILE_LOADING = {
+    "weights": "the whole model, before it is sharded",
+    "reference_model": "a whole frozen copy",
+    "communication_buffers": "the layer that is being sharded",
 }
 
 
@@ -49,6 +56,7 @@ class Peak(NamedTuple):
             "weight_temporaries": tensors.get("weight_temporaries", 0),
             "optimizer_temporaries": moment.optimizer_temporaries,
             "communication_buffers": moment.buffers,
+            "gathered_predictions": moment.predictions,
         }
         return [MemoryItem(name, size) for name, size in sizes.items() if size]
 
@@ -58,8 +66,9 @@ def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak
     rows = [
         row("parameters", f"{trained:,} trained + {answer.parameter_count - trained:,} frozen", answer.parameter_count)
     ]
+    remarks = REMARKS_WHILE_LOADING if answer.peak_phase == "loading" else REMARKS
     for item in answer.breakdown:
-        formula = f"{_formula(item, answer, peak)}; {REMARKS[item.name]}"
+        formula = f"{_formula(item, answer, peak)}; {remarks[item.name]}"
         rows.append(row(item.name.replace("_", " "), formula, gib(item.bytes)))
 
     allocated = gib(answer.peak_allocated_bytes)
@@ -74,9 +83,34 @@ def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak
         row("fragmentation", f"{freed_and_taken} / {FRAGMENTATION_PARTS}", fragmentation),
         row("required", f"{allocated} + {outside} + {fragmentation}", gib(answer.required_bytes)),
     ]
-    if answer.usable_bytes is not None:
-        rows.append(row("verdict", _comparison(answer, memory, answer.usable_bytes), str(answer.verdict)))
     return rows
+
+
+def explain_gpu_verdict(
+    answer: EstimateMemoryResponse, memory: Footprint, verdict: Verdict, name: str
+) -> ExplanationRow:
+    required, usable = f"{gib(answer.required_bytes)} required", f"{gib(answer.usable_bytes or 0)} usable"
+    if verdict == "fits":
+        return row(name, f"{required} <= {usable}", verdict)
+    if verdict == "tight":
+        return row(name, f"{required} > {usable}; only fragmentation takes it over", verdict)
+    return row(name, f"{gib(answer.peak_allocated_bytes + memory.outside)} without fragmentation > {usable}", verdict)
+
+
+def explain_host_peak(line: HostLine, batch: int) -> ExplanationRow:
+    sizes = line.fixed | {"offloaded checkpoints": line.per_example * batch}
+    items = " + ".join(f"{gib(size)} {name}" for name, size in sizes.items() if size)
+    return row("host peak", f"{items}; on one node, in the {line.phase} phase", gib(line.total(batch)))
+
+
+def explain_host_verdict(peak: int, node_bytes: int, verdict: Verdict) -> ExplanationRow:
+    node = f"{gib(node_bytes)} on the node"
+    usable = f"{number(HOST_MEMORY_SHARE)} x {node}"
+    if verdict == "fits":
+        return row("host verdict", f"{gib(peak)} <= {usable}", verdict)
+    if verdict == "tight":
+        return row("host verdict", f"{gib(peak)} > {usable}; only the system's share takes it over", verdict)
+    return row("host verdict", f"{gib(peak)} > {node}", verdict)
 
 
 def _formula(item: MemoryItem, answer: EstimateMemoryResponse, peak: Peak) -> str:
@@ -99,12 +133,3 @@ def _factors(term: Term, peak: Peak) -> str:
     for dimension in term.scale.dimensions:
         factors.append(f"{dimension.size(peak.line.lengths, peak.context_parallel_size):,} {dimension.name}")
     return "".join(f"{factor} x " for factor in factors)
-
-
-def _comparison(answer: EstimateMemoryResponse, memory: Footprint, usable: int) -> str:
-    required = f"{gib(answer.required_bytes)} required"
-    if answer.verdict == "fits":
-        return f"{required} <= {gib(usable)} usable"
-    if answer.verdict == "tight":
-        return f"{required} > {gib(usable)} usable; only fragmentation takes it over"
-    return f"{gib(answer.peak_allocated_bytes + memory.outside)} without fragmentation > {gib(usable)} usable"

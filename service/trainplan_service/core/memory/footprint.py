@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.limits import INT32_MAX
+from trainplan_service.core.memory.evaluating import evaluation_batch, evaluation_of
 from trainplan_service.core.memory.moments import Moment, Moments, moments
 from trainplan_service.core.memory.shares import Term
 from trainplan_service.core.models.description import HALF
@@ -83,14 +84,14 @@ class Footprint(NamedTuple):
 
 def footprint(workload: Workload, placement: Placement, accumulation: int, eval_batch: int | None = None) -> Footprint:
     accumulation = accumulation_that_matters(accumulation, placement)
+    eval_batch = evaluation_batch(workload, eval_batch)
+    evaluates = evaluation_of(workload) if eval_batch else None
     lines: list[Line] = []
     for recipe, positions in _recipes_to_cover(workload):
-        found = moments(
-            workload.architecture, recipe, workload.job.optimizer, placement, accumulation, bool(eval_batch)
-        )
+        found = moments(workload.architecture, recipe, workload.job.optimizer, placement, accumulation, evaluates)
         lengths = workload.lengths(positions)
         units = _units(found.scales, lengths, placement.context)
-        lines += _lines(found, lengths, units, workload.rows, eval_batch or 0)
+        lines += _lines(found, lengths, units, workload.rows, eval_batch)
 
     # The last recipe is the workload's own.
     offloaded_per_row = max([_bytes(terms, units).per_row for terms in found.checkpoints_on_host], default=0)
@@ -143,7 +144,7 @@ def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> _Bytes:
 def _lines(found: Moments, lengths: Lengths, units: dict[Scale, int], rows: int, eval_batch: int) -> list[Line]:
     """`rows` are those of one example. An evaluation batch does not grow with the micro batch."""
     lines = []
-    for moment in found.training:
+    for moment in found.training + found.loading_and_saving:
         fixed, per_row = _bytes(moment.tensors.terms, units)
         lines.append(Line(moment.apart_from_tensors + fixed, rows * per_row, moment, lengths))
     for moment in found.evaluating:

@@ -4,8 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trainplan_service.core.engines import engine_of
-from trainplan_service.core.engines.engine import Model, States
+from trainplan_service.core.engines.engine import Buffers, Model, OptimizerBytes, States
 from trainplan_service.core.hardware import Placement
+from trainplan_service.core.memory import whole_model
+from trainplan_service.core.memory.evaluating import Evaluation
 from trainplan_service.core.memory.liveness import Ledger, fullest
 from trainplan_service.core.memory.shares import Cuts, Tensors, Term, Waiting, fullest_shares, share_of
 from trainplan_service.core.memory.timeline import evaluation, timeline
@@ -26,10 +28,11 @@ class Moment(NamedTuple):
     gradients: int  # of the states', those that exist by now
     buffers: int
     optimizer_temporaries: int = 0
+    predictions: int = 0  # that evaluation has gathered
 
     @property
     def apart_from_tensors(self) -> int:
-        return self.states.resident + self.gradients + self.buffers + self.optimizer_temporaries
+        return self.states.resident + self.gradients + self.buffers + self.optimizer_temporaries + self.predictions
 
 
 class StageMoments(NamedTuple):
@@ -46,6 +49,7 @@ class Moments(NamedTuple):
     scales: tuple[Scale, ...]
     training: list[Moment]
     evaluating: list[Moment]
+    loading_and_saving: list[Moment]
     resident: int  # the least of any stage
     paged: int  # the most of any stage
     host: int  # the same
@@ -59,7 +63,7 @@ def moments(
     optimizer: Optimizer,
     placement: Placement,
     accumulation: int,
-    evaluates: bool,
+    evaluates: Evaluation | None,
 ) -> Moments:
     # The first stage has the embedding and the most micro batches in flight, the second may have larger layers, and
     # the last has the head. No other can hold more than these.
@@ -72,6 +76,10 @@ def moments(
         scales=stages[0].scales,
         training=_fullest([moment for stage in stages for moment in stage.training]),
         evaluating=_fullest([moment for stage in stages for moment in stage.evaluating]),
+        loading_and_saving=[
+            *_loading(architecture, loaded, placement),
+            *(moment for stage in stages for moment in _saving(architecture, loaded, placement, stage.states)),
+        ],
         resident=min(stage.states.resident for stage in stages),
         paged=max(stage.states.optimizer.paged for stage in stages),
         host=max(stage.states.host for stage in stages),
@@ -86,7 +94,7 @@ def _of_stage(
     placement: Placement,
     stage: PipelineStage,
     accumulation: int,
-    evaluates: bool,
+    evaluates: Evaluation | None,
 ) -> StageMoments:
     engine = engine_of(placement)
     running = engine.cast(loaded, placement)
@@ -114,23 +122,64 @@ def _of_stage(
         training.append(Moment("backward", states, tensors, gradients, states.buffers.backward))
     training.append(_optimizer_step(states, like=training[0].tensors))
 
-    evaluating = []
-    if evaluates:
-        for tensors in fullest_shares(evaluation(architecture, running, stage), Waiting(), cuts, offloads):
-            gradients = states.gradients if states.gradients_stay else 0
-            evaluating.append(Moment("evaluation", states, tensors, gradients, states.buffers.forward))
-
     scales = played.forward.scales
     on_host = _checkpoints(scales, played.kept, cuts, in_flight) if offloads else ()
+    evaluating = []
+    if evaluates:
+        walk = evaluation(architecture, running._replace(loss=evaluates.loss), stage)
+        scales += tuple(scale for scale in walk.scales if scale not in scales)
+        passing = fullest_shares(walk, Waiting(), cuts, offloads)
+        evaluating = _evaluating(states, passing, evaluates.gathered_bytes(running))
     return StageMoments(scales, states, training, evaluating, checkpoints_on_host=on_host)
 
 
+def _no_tensors(like: Tensors | None = None) -> Tensors:
+    """It can be compared with the tensors of a walk that `like` is from."""
+    return Tensors(terms=(), fixed=0, growth=(0,) * len(like.growth) if like else (), gradients_done=0)
+
+
+def _between_steps(phase: PeakPhase, states: States, tensors: Tensors, buffers: int) -> Moment:
+    return Moment(phase, states, tensors, gradients=states.gradients if states.gradients_stay else 0, buffers=buffers)
+
+
+def _evaluating(states: States, passing: list[Tensors], gathered: int) -> list[Moment]:
+    """Trainer joins each batch's logits to the earlier ones with torch.cat, so for a moment it holds them all twice.
+
+    That is nested_concat, in trainer_pt_utils.py.
+    """
+    found = [_between_steps("evaluation", states, tensors, states.buffers.forward) for tensors in passing]
+    if not gathered:
+        return found
+    joining = found[0]._replace(tensors=_no_tensors(like=passing[0]), predictions=2 * gathered)
+    return [*(moment._replace(predictions=gathered) for moment in found), joining]
+
+
+def _loading(architecture: Architecture, loaded: Recipe, placement: Placement) -> list[Moment]:
+    """A GPU has the whole model, and the copy of one layer that is being cut into shards."""
+    if placement.loading not in whole_model.LOADS_ON_EACH_GPU:
+        return []
+    whole = whole_model.on_each_gpu(architecture, loaded, placement)
+    states = States(
+        weights=whole.weights, reference=whole.reference, gradients=0, optimizer=OptimizerBytes(), buffers=Buffers()
+    )
+    being_cut = whole.parameters.largest_layer.stored_bytes if placement.weight_shards > 1 else 0
+    return [Moment("loading", states, _no_tensors(), gradients=0, buffers=being_cut)]
+
+
+def _saving(architecture: Architecture, loaded: Recipe, placement: Placement, states: States) -> list[Moment]:
+    """Shards are gathered on the GPU on their way to the host: the embedding, the head and one layer at a time."""
+    if placement.saving == "sharded" or placement.weight_shards == 1:
+        return []
+    kept = whole_model.as_kept(architecture, loaded, placement).parameters
+    gathered = kept.outside_layers.stored_bytes + kept.largest_layer.stored_bytes
+    return [_between_steps("saving", states, _no_tensors(), buffers=gathered // placement.tensor)]
+
+
 def _optimizer_step(states: States, like: Tensors) -> Moment:
-    no_tensors = Tensors(terms=(), fixed=0, growth=(0,) * len(like.growth), gradients_done=0)
     return Moment(
         phase="optimizer",
         states=states,
-        tensors=no_tensors,
+        tensors=_no_tensors(like),
         gradients=states.gradients,
         buffers=states.buffers.optimizer,
         optimizer_temporaries=states.optimizer.temporaries,

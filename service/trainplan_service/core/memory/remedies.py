@@ -1,179 +1,179 @@
 """Changes that would make a job fit. Each is estimated as the caller would send it back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from trainplan_service.core.cards import cannot_run, usable_bytes
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.hardware import SHARDS_WEIGHTS, place
+from trainplan_service.core.exact import ceil_div
+from trainplan_service.core.hardware import place
 from trainplan_service.core.limits import INT32_MAX
-from trainplan_service.core.memory.footprint import footprint
-from trainplan_service.core.schema.common import Given
+from trainplan_service.core.memory import changes
+from trainplan_service.core.memory.changes import Change, joined, of_layout
+from trainplan_service.core.memory.needs import Needs, Room, needs_of
+from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.estimates import Remedy
-from trainplan_service.core.schema.job import Layout, Sharding
+from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.workload import Workload, vary_job
 
 MOST_REMEDIES = 4
-MOST_GPUS = 1024
 LARGEST_PART = 64  # A micro batch is cut into equal parts of at most this size.
+GIB = 2**30
+LARGEST_HOST = 32 * 2**40  # bytes; no node that can be rented has more
 
 
-class Change(NamedTuple):
-    description: str
-    job: Given
-    layout: Given
+class Trial(NamedTuple):
+    """The run after some changes."""
 
-    def then(self, other: "Change") -> "Change":
-        description = f"{self.description}; {other.description}" if self.description else other.description
-        return Change(description, job=self.job | other.job, layout=self.layout | other.layout)
+    needs: Needs
+    room: Room
+    batch: int
 
-    def as_remedy(self, required_bytes: int) -> Remedy:
+    @property
+    def fits(self) -> bool:
+        return self.needs.fits(self.batch, self.room)
+
+
+@dataclass
+class Run:
+    workload: Workload
+    layout: Layout
+    gpu: Gpu
+    catalog: Catalog
+
+    def after(self, made: Sequence[Change]) -> Trial:
+        change = joined(made)
+        workload = vary_job(self.workload, change.job) if change.job else self.workload
+        layout = Layout(**vars(self.layout) | change.layout_fields(self.layout))
+        gpu = self.catalog.gpu(change.layout["gpu"], "layout.gpu") if "gpu" in change.layout else self.gpu
+        accumulation, eval_batch = layout.gradient_accumulation_steps, layout.per_device_eval_batch_size
+        return Trial(
+            needs=needs_of(workload, place(layout, workload), accumulation, eval_batch),
+            room=Room(usable_bytes(layout, gpu), layout.host_memory_bytes),
+            batch=layout.per_device_batch_size,
+        )
+
+    def remedy(self, made: Sequence[Change], if_needed: Sequence[Change] = ()) -> Remedy | None:
+        """None unless the changes make the run fit. Of those in `if_needed`, it keeps only what it needs."""
+        trial = self.after(made)
+        if not trial.fits:
+            return None
+        for change in reversed(if_needed):
+            fewer = [each for each in made if each is not change]
+            if len(fewer) < len(made) and (without := self.after(fewer)).fits:
+                made, trial = fewer, without
+        change = joined(made)
         return Remedy(
-            description=self.description,
-            job=self.job or None,
-            layout=self.layout or None,
-            required_bytes=required_bytes,
+            description=change.description,
+            job=change.job or None,
+            layout=change.layout_fields(self.layout) or None,
+            required_bytes=trial.needs.required(trial.batch),
             verdict="fits",
         )
 
 
-NO_CHANGE = Change("", job={}, layout={})
-
-
-def _of_job(description: str, **fields: object) -> Change:
-    return Change(description, job=fields, layout={})
-
-
-def _of_layout(description: str, **fields: object) -> Change:
-    return Change(description, job={}, layout=fields)
-
-
-def find_remedies(workload: Workload, layout: Layout, usable: int, needed: int, catalog: Catalog) -> list[Remedy]:
+def find_remedies(workload: Workload, layout: Layout, gpu: Gpu, catalog: Catalog) -> list[Remedy]:
     """Least harmful first: changes that leave the results alone, then more hardware, then another recipe."""
-    found: list[Remedy] = []
+    run = Run(workload, layout, gpu, catalog)
+    as_given = run.after([])
+    habits = list(changes.dropped_habits(workload, layout))
+    if as_given.needs.gpu_verdict(as_given.batch, as_given.room) == "fits":
+        return _for_the_host(run, habits)
 
-    def offer_if_it_fits(change: Change) -> bool:
-        required = _required_after(change, workload, layout)
-        if required <= usable:
-            found.append(change.as_remedy(required))
-        return required <= usable
-
-    harmless = list(_harmless(workload, layout, usable))
-    for change in harmless:
-        if len(found) < MOST_REMEDIES:
-            offer_if_it_fits(change)
-    if found:
+    harmless = [
+        *_smaller_evaluation(layout),
+        *habits,
+        *_smaller_micro_batch(run),
+        *changes.leaner_steps(workload, layout),
+    ]
+    if found := _alone_or_together(run, harmless, habits):
         return found
 
-    # None is enough alone, so add one after another.
-    together = harmless[0] if harmless else NO_CHANGE
-    for change in harmless[1:]:
-        together = together.then(change)
-        if offer_if_it_fits(together):
-            return found
-
-    # All of them are not enough either, so add to them the first of each dearer kind that is.
-    if larger := _larger_gpu(workload, layout, needed, catalog):
-        found.append(larger.as_remedy(needed))
-    for kind in (_more_gpus(layout), _offload(workload, layout), _other_recipes(workload)):
-        for change in kind:
-            if offer_if_it_fits(together.then(change)):
-                break
+    # All of them are not enough, so add to them the first of each dearer kind that is.
+    found = _first_that_fits(run, [], _larger_gpus(run, as_given))
+    for kind in (changes.more_gpus(layout), changes.more_offload(workload, layout), changes.other_recipes(workload)):
+        found += _first_that_fits(run, harmless, kind, habits)
+    if not found and as_given.needs.host_verdict(as_given.batch, as_given.room) != "fits":
+        return _with_a_larger_host(run, harmless, habits)
     return found
 
 
-def _required_after(change: Change, workload: Workload, layout: Layout) -> int:
-    if change.job:
-        workload = vary_job(workload, change.job)
-    layout = Layout(**vars(layout) | change.layout)
-    placement = place(layout, workload)
-    memory = footprint(workload, placement, layout.gradient_accumulation_steps, layout.per_device_eval_batch_size)
-    return memory.required(memory.peak(layout.per_device_batch_size))
+def _for_the_host(run: Run, habits: list[Change]) -> list[Remedy]:
+    """The GPUs have room."""
+    smaller = _smaller_micro_batch(run) if run.layout.checkpoint_policy == "offload" else []
+    harmless = [*habits, *smaller, *changes.less_offload(run.layout)]
+    if found := _alone_or_together(run, harmless, if_needed=harmless):
+        return found
+    found = _with_a_larger_host(run, [], [])
+    for kind in (changes.more_gpus(run.layout), changes.other_recipes(run.workload)):
+        found += _first_that_fits(run, habits, kind, habits)
+    return found
 
 
-def _harmless(workload: Workload, layout: Layout, usable: int) -> Iterator[Change]:
-    job = workload.job
-    if (layout.per_device_eval_batch_size or 1) > 1:
-        yield _of_layout("evaluate one example at a time", per_device_eval_batch_size=1)
-    if smaller := _smaller_micro_batch(workload, layout, usable):
-        yield smaller
-    if job.optimizer == "adamw_foreach":
-        yield _of_job("use fused AdamW", optimizer="adamw_fused")
-    if job.attention == "eager" and "sdpa" in workload.architecture.family.attention:
-        yield _of_job("use SDPA attention", attention="sdpa")
-    if job.task == "causal_lm" and job.loss != "fused_linear" and "fused_linear" not in workload.objective.runs_as:
-        yield _of_job("use a fused linear loss", loss="fused_linear")
-    if workload.totals.layers and (not layout.gradient_checkpointing or layout.checkpoint_policy == "selective"):
-        policy = {"checkpoint_policy": "full"} if layout.checkpoint_policy else {}
-        yield _of_layout("checkpoint every layer", gradient_checkpointing=True, **policy)
-    if layout.sharding not in SHARDS_WEIGHTS and layout.gpu_count > 1 and layout.pipeline_parallel_size == 1:
-        yield _of_layout("shard the weights", sharding="fsdp")
+def _alone_or_together(run: Run, harmless: list[Change], if_needed: list[Change]) -> list[Remedy]:
+    """Those that are enough alone. If none is, one is added after another."""
+    found: list[Remedy] = []
+    for change in harmless:
+        if len(found) < MOST_REMEDIES and (remedy := run.remedy([change])):
+            found.append(remedy)
+    if found:
+        return found
+    for count in range(2, len(harmless) + 1):
+        if remedy := run.remedy(harmless[:count], if_needed):
+            return [remedy]
+    return []
 
 
-def _smaller_micro_batch(workload: Workload, layout: Layout, usable: int) -> Change | None:
+def _first_that_fits(
+    run: Run, made: list[Change], further: Iterator[Change], if_needed: Sequence[Change] = ()
+) -> list[Remedy]:
+    for change in further:
+        if remedy := run.remedy([*made, change], if_needed):
+            return [remedy]
+    return []
+
+
+def _smaller_evaluation(layout: Layout) -> list[Change]:
+    if (layout.per_device_eval_batch_size or 1) == 1:
+        return []
+    return [of_layout("evaluate one example at a time", per_device_eval_batch_size=1)]
+
+
+def _smaller_micro_batch(run: Run) -> list[Change]:
     """The largest that fits and keeps the effective batch, or else 1."""
-    batch = layout.per_device_batch_size
-    examples_per_step = batch * layout.gradient_accumulation_steps
+    batch = run.layout.per_device_batch_size
+    examples_per_step = batch * run.layout.gradient_accumulation_steps
     if batch == 1 or examples_per_step > INT32_MAX:
-        return None
-    accumulating = footprint(workload, place(layout, workload), INT32_MAX, layout.per_device_eval_batch_size)
-    most = min(accumulating.largest_batch(usable), batch - 1, LARGEST_PART)
+        return []
+    accumulating = run.after([of_layout("", gradient_accumulation_steps=INT32_MAX)])
+    most = min(accumulating.needs.largest_batch(accumulating.room), batch - 1, LARGEST_PART)
     smaller = next((size for size in range(most, 1, -1) if batch % size == 0), 1)
     steps = examples_per_step // smaller
     description = f"use micro batches of {smaller} with {steps} accumulation steps"
-    return _of_layout(description, per_device_batch_size=smaller, gradient_accumulation_steps=steps)
+    return [of_layout(description, per_device_batch_size=smaller, gradient_accumulation_steps=steps)]
 
 
-def _larger_gpu(workload: Workload, layout: Layout, needed: int, catalog: Catalog) -> Change | None:
-    """The smallest card that takes the job as it is."""
-    if not layout.gpu:
-        return None
-    large_enough = [
-        (usable_bytes(layout, gpu), gpu.name)
-        for gpu in catalog.gpus
-        if (gpu.memory_bytes or 0) >= needed and usable_bytes(layout, gpu) >= needed and not cannot_run(workload, gpu)
-    ]
-    if not large_enough:
-        return None
-    _, name = min(large_enough)
-    return _of_layout(f"use {name} GPUs", gpu=name)
-
-
-def _more_gpus(layout: Layout) -> Iterator[Change]:
-    sharding = _sharding_to_spread_with(layout)
-    gpus = 2 * layout.gpu_count
-    while gpus <= MOST_GPUS:
-        per_node = layout.gpus_per_node or gpus
-        if gpus <= per_node or gpus % per_node == 0:
-            growth = f"which multiplies the batch by {gpus // layout.gpu_count}"
-            yield _of_layout(f"shard with {sharding} over {gpus} GPUs, {growth}", gpu_count=gpus, sharding=sharding)
-        gpus *= 2
-
-
-def _sharding_to_spread_with(layout: Layout) -> Sharding:
-    if layout.offload == "all":
-        return layout.sharding
-    if layout.pipeline_parallel_size > 1:
-        return "zero1"
-    return "zero3" if layout.sharding == "zero3" else "fsdp"
-
-
-def _offload(workload: Workload, layout: Layout) -> Iterator[Change]:
-    if workload.job.method == "full" and layout.offload == "none" and layout.pipeline_parallel_size == 1:
-        description = "offload the optimizer to the host under ZeRO-3, which is slower"
-        yield _of_layout(description, sharding="zero3", offload="optimizer")
-
-
-def _other_recipes(workload: Workload) -> Iterator[Change]:
-    job = workload.job
-    if job.optimizer in ("adamw_fused", "adamw_foreach", "paged_adamw_32bit"):
-        yield _of_job("use 8-bit AdamW", optimizer="adamw_8bit")
-    if not workload.totals.layers:
+def _larger_gpus(run: Run, as_given: Trial) -> Iterator[Change]:
+    """The cards that may take the job as it is, the smallest first."""
+    if not run.layout.gpu or as_given.needs.host_verdict(as_given.batch, as_given.room) != "fits":
         return
-    frozen_in_16_bits = {"precision": "bf16"} if job.precision == "bf16_mixed" else {}
-    if job.method == "full":
-        yield _of_job("train LoRA adapters", method="lora", **frozen_in_16_bits)
-    if job.method != "qlora":
-        yield _of_job("train QLoRA adapters", method="qlora", **frozen_in_16_bits)
-    if workload.architecture.shape.num_local_experts and not job.quantize_experts:
-        yield _of_job("use QLoRA with quantised experts", method="qlora", quantize_experts=True, **frozen_in_16_bits)
+    needed = as_given.needs.required(as_given.batch)
+    large_enough = [
+        (usable_bytes(run.layout, gpu), gpu.name)
+        for gpu in run.catalog.gpus
+        if (gpu.memory_bytes or 0) >= needed
+        and usable_bytes(run.layout, gpu) >= needed
+        and not cannot_run(run.workload, gpu)
+    ]
+    for _, name in sorted(large_enough):
+        yield of_layout(f"use {name} GPUs", gpu=name)
+
+
+def _with_a_larger_host(run: Run, made: list[Change], if_needed: list[Change]) -> list[Remedy]:
+    trial = run.after(made)
+    size = ceil_div(trial.needs.host.required(trial.batch), GIB)
+    if not (run.layout.host_memory_bytes or 0) < size * GIB <= LARGEST_HOST:
+        return []
+    larger = of_layout(f"use nodes with {size:,} GiB of host memory", host_memory_bytes=size * GIB)
+    return _first_that_fits(run, made, iter([larger]), if_needed)

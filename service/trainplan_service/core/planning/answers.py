@@ -50,8 +50,8 @@ def infeasible(search: Search, blocked: Blocked, catalog: Catalog) -> PlanRunRes
     if blocked.nearest_miss:
         answer.nearest_miss = plan = _plan(search, blocked.nearest_miss)
         if plan.memory.verdict != "fits":
-            usable, needed = blocked.nearest_miss.rental.offer.usable, plan.memory.required_bytes
-            plan.memory.remedies = find_remedies(search.workload, plan.layout, usable, needed, catalog)
+            gpu = blocked.nearest_miss.rental.offer.gpu
+            plan.memory.remedies = find_remedies(search.workload, plan.layout, gpu, catalog)
     return answer
 
 

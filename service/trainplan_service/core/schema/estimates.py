@@ -127,7 +127,7 @@ class EstimateThroughputResponse(Message):
 
 @dataclass(repr=False, eq=False)
 class EstimateMemoryResponse(Message):
-    """The memory of a training step on the fullest GPU."""
+    """The memory of a run on the fullest GPU and node, from loading to saving."""
 
     # Parameters of the whole model, adapters included.
     parameter_count: int
@@ -141,7 +141,7 @@ class EstimateMemoryResponse(Message):
     optimizer_bytes: int
     # Bytes that torch.cuda.max_memory_allocated would show.
     peak_allocated_bytes: int
-    # When in the step the peak falls.
+    # When in the run the peak falls.
     peak_phase: PeakPhase
     # What is live at the peak. It sums to peak_allocated_bytes.
     breakdown: list[MemoryItem]
@@ -149,9 +149,13 @@ class EstimateMemoryResponse(Message):
     required_bytes: int
     # Bytes of host memory that offloading takes on each node.
     host_memory_bytes: int
+    # Bytes of tensors in the fullest node's host memory, at their most: offloaded, loading, gathered or being saved.
+    peak_host_bytes: int
+    # When in the run that peak falls. Offloading's is backward. Omitted when the host holds nothing.
+    peak_host_phase: PeakPhase | None = None
     # Bytes of the card that the job may use. Omitted without a GPU.
     usable_bytes: int | None = None
-    # Whether the job fits. Omitted without a GPU.
+    # Whether the job starts, and fits the GPU and any layout.host_memory_bytes. Omitted without a GPU.
     verdict: Verdict | None = None
     # The largest micro batch whose verdict is fits; 0 if there is none. Omitted without a GPU.
     max_per_device_batch_size: int | None = None

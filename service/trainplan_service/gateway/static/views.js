@@ -38,7 +38,7 @@ function memory(answer, notices = answer, more = {}) {
       "Peak allocated": size(answer.peak_allocated_bytes),
       "Largest micro batch": answer.max_per_device_batch_size,
       "Trained parameters": answer.trainable_parameter_count,
-      "Host memory": answer.host_memory_bytes ? size(answer.host_memory_bytes) : undefined,
+      "Host memory": answer.peak_host_bytes ? size(answer.peak_host_bytes) : undefined,
       ...more,
     }),
     warnings(notices),
