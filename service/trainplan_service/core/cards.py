@@ -6,7 +6,7 @@ from trainplan_service.core.exact import rational
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import Layout
-from trainplan_service.core.workload import Workload
+from trainplan_service.core.workload import BF16_ARITHMETIC, Workload, on_gpu
 
 
 def find_gpu(layout: Layout, catalog: Catalog, prefix: str = "layout.") -> Gpu | None:
@@ -23,13 +23,16 @@ def usable_bytes(layout: Layout, gpu: Gpu) -> int:
 
 def cannot_run(workload: Workload, gpu: Gpu) -> list[Notice]:
     """What the recipe needs and the GPU lacks."""
+    workload = on_gpu(workload, gpu)
     job = workload.job
     name = gpu.name or "This GPU"
     found = []
-    if job.precision in ("bf16", "bf16_mixed") and not gpu.supports_bf16:
-        found.append(Notice("gpu_lacks_bf16", f"{name} has no bf16 arithmetic; set job.precision to fp16_mixed."))
-    if job.attention == "flash_attention" and gpu.supports_flash_attention is False:
-        message = f"{name} cannot run FlashAttention 2; set job.attention to sdpa."
+    if job.precision in BF16_ARITHMETIC and not gpu.supports_bf16:
+        instead = "fp16" if job.precision == "bf16" else "fp16_mixed"
+        found.append(Notice("gpu_lacks_bf16", f"{name} has no bf16 arithmetic; set job.precision to {instead}."))
+    if not workload.can_start:
+        instead = workload.architecture.family.attention[0]
+        message = f"{name} cannot run FlashAttention 2, so the run cannot start; set job.attention to {instead}."
         found.append(Notice("gpu_lacks_flash_attention", message))
     return found
 

@@ -1,7 +1,7 @@
 """A Job with its model read and its defaults filled in."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ from trainplan_service.core.models.config import Architecture, describe, read_ar
 from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.models.dimensions import Lengths
 from trainplan_service.core.models.pipeline import WHOLE_MODEL, count_layers, count_parameters
-from trainplan_service.core.models.recipe import Objective, Recipe
+from trainplan_service.core.models.recipe import Objective, Recipe, SdpaKernel
 from trainplan_service.core.models.typical import typical_model
 from trainplan_service.core.objectives import OBJECTIVES, SFT
+from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Given, Notice
-from trainplan_service.core.schema.job import Job, Task
+from trainplan_service.core.schema.job import Job, Precision, Task
 
 ALL_LINEAR = "all-linear"
 ADAPTER_DEFAULTS: dict[str, Any] = {
@@ -27,6 +28,24 @@ QLORA_DEFAULTS: dict[str, Any] = {
     "quantization": Job.DEFAULT_QUANTIZATION,
     "quantize_experts": Job.DEFAULT_QUANTIZE_EXPERTS,
 }
+SIXTEEN_BIT_WEIGHTS: tuple[Precision, ...] = ("bf16", "fp16")
+SIXTEEN_BIT_DEFAULTS: dict[str, Any] = {"autocast": Job.DEFAULT_AUTOCAST, "fp32_weights": ()}
+BF16_ARITHMETIC: tuple[Precision, ...] = ("bf16", "bf16_mixed")
+
+
+class Card(NamedTuple):
+    """What a GPU changes in a job. The defaults are those of Ampere and later cards."""
+
+    has_bf16: bool = True
+    has_flash_attention: bool = True  # FlashAttention 2, which is also SDPA's flash kernel
+
+
+def card_of(gpu: Gpu | None) -> Card:
+    if gpu is None:
+        return Card()
+    if gpu.supports_flash_attention is None:  # It came with Ampere, as bf16 did.
+        return Card(has_bf16=gpu.supports_bf16, has_flash_attention=gpu.supports_bf16)
+    return Card(has_bf16=gpu.supports_bf16, has_flash_attention=gpu.supports_flash_attention)
 
 
 class Totals(NamedTuple):
@@ -42,6 +61,7 @@ class Workload:
     job: Job  # Every default that applies is set, and every field that does not apply is unset.
     architecture: Architecture
     hub_id: str | None
+    card: Card
     recipe: Recipe  # as it runs unsharded and without checkpointing
     totals: Totals
     positions: int  # that attention sees in a row: tokens, or patches
@@ -57,8 +77,30 @@ class Workload:
         return self.recipe.objective.rows_per_example
 
     @property
+    def can_start(self) -> bool:
+        return self.job.attention != "flash_attention" or self.card.has_flash_attention
+
+    @property
     def lora_modules(self) -> tuple[str, ...]:
         return self.totals.lora_modules
+
+    def batches_to_cover(self) -> list[tuple[Recipe, int]]:
+        """The recipes of the batches that can be the fullest, each with its positions in a row. Its own comes last.
+
+        A batch with no padding, or just short of the sliding window, has no mask. Without the flash kernel its grouped
+        queries then get the math kernel, which can need more.
+        """
+        own = self.recipe
+        has_flash = own.best_sdpa_kernel == "flash" and (own.autocast or own.bytes_per("embeddings") == HALF)
+        if own.attention != "sdpa" or has_flash or not (own.padding_mask or own.past_window):
+            return [(own, self.positions)]
+        window = self.architecture.shape.sliding_window
+        unmasked_positions = window - 1 if window and own.past_window else self.positions
+        unmasked = own._replace(padding_mask=False, past_window=False)
+        covered = [(unmasked, unmasked_positions), (own, self.positions)]
+        if own.padding_mask and own.past_window:  # Layers without a window lose their mask at any length.
+            covered.insert(0, (own._replace(padding_mask=False), self.positions))
+        return covered
 
     def lengths(self, positions: float) -> Lengths:
         """Of a row with this many positions. A target is taken to be as long as its source."""
@@ -67,16 +109,26 @@ class Workload:
         return Lengths(tokens=positions, target_tokens=positions)
 
 
-def resolve_job(given: Job | None, catalog: Catalog) -> Workload:
+def resolve_job(given: Job | None, catalog: Catalog, gpu: Gpu | None = None) -> Workload:
     given = required(given, "job", "give job.model and job.sequence_length")
     warnings: list[Notice] = []
     architecture, hub_id = _find_model(given, catalog, warnings)
-    return _resolve(given, architecture, hub_id, warnings)
+    return _resolve(given, architecture, hub_id, card_of(gpu), warnings)
 
 
 def vary_job(workload: Workload, changes: Given) -> Workload:
     """As if the request had set these fields too."""
-    return _resolve(Job(**vars(workload.given) | changes), workload.architecture, workload.hub_id, warnings=[])
+    given = Job(**vars(workload.given) | changes)
+    return _resolve(given, workload.architecture, workload.hub_id, workload.card, warnings=[])
+
+
+def on_gpu(workload: Workload, gpu: Gpu) -> Workload:
+    """The same job, with the defaults and the kernels of another card."""
+    card = card_of(gpu)
+    if card == workload.card:
+        return workload
+    moved = _resolve(workload.given, workload.architecture, workload.hub_id, card, warnings=[])
+    return replace(moved, warnings=workload.warnings)
 
 
 def module_names(architecture: Architecture, task: Task) -> Collection[str]:
@@ -105,19 +157,27 @@ def _find_model(job: Job, catalog: Catalog, warnings: list[Notice]) -> tuple[Arc
     return architecture, hub_id
 
 
-def _resolve(given: Job, architecture: Architecture, hub_id: str | None, warnings: list[Notice]) -> Workload:
+def _resolve(
+    given: Job, architecture: Architecture, hub_id: str | None, card: Card, warnings: list[Notice]
+) -> Workload:
     job = Job(**vars(given))
     job.task = job.task or architecture.default_task
     job.attention = job.attention or architecture.family.attention[0]
-    job.precision = job.precision or ("bf16_mixed" if job.method == "full" else "bf16")
+    job.precision = job.precision or _default_precision(job, card)
     _refuse_what_cannot_run(job, architecture)
     _fill_conditional_defaults(job, architecture, warnings)
     if job.image_size:
         positions = _count_patches(job.image_size, architecture)
     else:
         positions = _count_tokens(job, architecture, warnings)
-    recipe = _recipe(job, architecture, positions)
-    return Workload(given, job, architecture, hub_id, recipe, _totals(architecture, recipe), positions, warnings)
+    recipe = _recipe(job, architecture, card, positions)
+    return Workload(given, job, architecture, hub_id, card, recipe, _totals(architecture, recipe), positions, warnings)
+
+
+def _default_precision(job: Job, card: Card) -> Precision:
+    if job.method == "full":
+        return "bf16_mixed" if card.has_bf16 else "fp16_mixed"
+    return "bf16" if card.has_bf16 else "fp16"
 
 
 def _refuse_what_cannot_run(job: Job, architecture: Architecture) -> None:
@@ -149,7 +209,7 @@ def _fill_conditional_defaults(job: Job, architecture: Architecture, warnings: l
     reads_images = job.task == "image_classification"
     settle(ADAPTER_DEFAULTS, job.method != "full", otherwise="job.method is full")
     settle(QLORA_DEFAULTS, job.method == "qlora", otherwise="job.method is not qlora")
-    settle({"autocast": Job.DEFAULT_AUTOCAST}, job.precision in ("bf16", "fp16"), otherwise="job.precision is not bf16")
+    settle(SIXTEEN_BIT_DEFAULTS, job.precision in SIXTEEN_BIT_WEIGHTS, otherwise="job.precision has fp32 weights")
     settle({"image_size": architecture.shape.image_size}, reads_images, otherwise="the model reads text")
     settle({"sequence_length": None}, not reads_images, otherwise="the model reads images")
 
@@ -174,7 +234,7 @@ def _count_tokens(job: Job, architecture: Architecture, warnings: list[Notice]) 
     return length
 
 
-def _recipe(job: Job, architecture: Architecture, positions: int) -> Recipe:
+def _recipe(job: Job, architecture: Architecture, card: Card, positions: int) -> Recipe:
     objective = OBJECTIVES[job.stage]
     window = architecture.shape.sliding_window
     targets = set(job.lora_targets)
@@ -183,9 +243,14 @@ def _recipe(job: Job, architecture: Architecture, positions: int) -> Recipe:
     return Recipe(
         task=job.task or architecture.default_task,
         objective=objective,
-        bytes_per_weight=HALF if job.precision in ("bf16", "fp16") else FULL,
+        bytes_per_weight=HALF if job.precision in SIXTEEN_BIT_WEIGHTS else FULL,
+        fp32_weights=tuple(sorted(set(job.fp32_weights))),
         autocast=job.precision != "fp32" and job.autocast is not False,
         attention=job.attention or "sdpa",
+        best_sdpa_kernel=_best_sdpa_kernel(job, card),
+        padding_mask=job.padding_mask and not job.padding_free and not job.image_size,
+        joins_rows=job.padding_free and job.attention != "flash_attention" and not job.image_size,
+        use_cache=job.use_cache,
         fused_kernels=job.kernels != "stock",
         loss=objective.runs_as.get(job.loss, job.loss),
         lora_rank=job.lora_rank or 0,
@@ -196,6 +261,13 @@ def _recipe(job: Job, architecture: Architecture, positions: int) -> Recipe:
         past_window=job.attention == "sdpa" and window is not None and positions >= window,
         image_size=job.image_size or 0,
     )
+
+
+def _best_sdpa_kernel(job: Job, card: Card) -> SdpaKernel:
+    """Before Ampere there is no flash kernel, and the memory-efficient one takes no bf16."""
+    if job.precision in BF16_ARITHMETIC and not card.has_bf16:
+        return "math"
+    return "flash" if card.has_flash_attention else "memory_efficient"
 
 
 @lru_cache(maxsize=1024)

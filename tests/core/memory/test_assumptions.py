@@ -7,7 +7,7 @@ from tests.core.memory.by_hand import PURE_BF16, TINY, ask
 ALWAYS = "Layers are those of transformers 5 on an Ampere or later GPU, and nothing else uses the card."
 TEXT = "Every row is as long as sequence_length, with no padding mask and no key-value cache."
 TARGET = "The target is as long as the source."
-QLORA = "Unquantised weights stay 16-bit. After prepare_model_for_kbit_training, ask with bf16_mixed."
+QLORA = "Unquantised weights stay 16-bit. After prepare_model_for_kbit_training, set job.fp32_weights."
 CHUNKED = "The chunked loss keeps 16-bit logits, as torchtune's does. TRL's keeps none, and needs less."
 PAGED = "Paged state counts in required_bytes, not in the peak. It can spill to the host, at a cost in speed."
 FSDP = "FSDP wraps each layer and reduces gradients on every micro batch; no_sync would keep them whole."

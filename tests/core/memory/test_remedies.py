@@ -183,7 +183,7 @@ def test_more_gpus_must_fill_whole_nodes_and_number_at_most_1024():
         ({"optimizer": "paged_adamw_32bit"}, {"optimizer": "adamw_8bit"}, "use 8-bit AdamW"),
         ({}, {"method": "lora", "precision": "bf16"}, "train LoRA adapters"),
         ({"precision": "bf16_mixed"}, {"method": "lora", "precision": "bf16"}, "train LoRA adapters"),
-        ({"precision": "fp16_mixed"}, {"method": "lora"}, "train LoRA adapters"),
+        ({"precision": "fp16_mixed"}, {"method": "lora", "precision": "fp16"}, "train LoRA adapters"),
         ({}, {"method": "qlora", "precision": "bf16"}, "train QLoRA adapters"),
         ({"method": "lora"}, {"method": "qlora"}, "train QLoRA adapters"),
         ({"model": "Qwen3-30B-A3B"}, {"method": "qlora", "quantize_experts": True}, "use QLoRA with quantised experts"),

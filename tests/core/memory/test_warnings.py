@@ -8,7 +8,7 @@ RESNET = {"hf_config": {"model_type": "resnet"}, "sequence_length": None}
 NO_BF16 = {"code": "gpu_lacks_bf16", "message": "t4 has no bf16 arithmetic; set job.precision to fp16_mixed."}
 NO_FLASH = {
     "code": "gpu_lacks_flash_attention",
-    "message": "t4 cannot run FlashAttention 2; set job.attention to sdpa.",
+    "message": "t4 cannot run FlashAttention 2, so the run cannot start; set job.attention to sdpa.",
 }
 
 
@@ -20,7 +20,7 @@ NO_FLASH = {
         ({}, "lora_dropout", 0, "job.method is full"),
         ({"method": "lora"}, "quantization", "int8", "job.method is not qlora"),
         ({"method": "lora"}, "quantize_experts", True, "job.method is not qlora"),
-        ({"precision": "bf16_mixed"}, "autocast", False, "job.precision is not bf16"),
+        ({"precision": "bf16_mixed"}, "autocast", False, "job.precision has fp32 weights"),
         ({}, "image_size", 224, "the model reads text"),
         (RESNET, "sequence_length", 128, "the model reads images"),
     ],
@@ -56,7 +56,7 @@ def test_the_default_policy_may_be_spelt_out():
 @pytest.mark.parametrize(
     ("gpu", "job", "expected"),
     [
-        ("t4", {"precision": "bf16"}, [NO_BF16]),
+        ("t4", {"precision": "bf16_mixed"}, [NO_BF16]),
         ("t4", {"precision": "bf16_mixed", "attention": "flash_attention"}, [NO_BF16, NO_FLASH]),
         ("t4", {"precision": "fp16_mixed", "attention": "flash_attention"}, [NO_FLASH]),
         ("t4", {"precision": "fp32"}, []),
@@ -70,7 +70,8 @@ def test_what_the_gpu_lacks(gpu, job, expected):
 
 
 def test_a_custom_gpu_without_a_name():
-    [warning] = ask(layout={"custom_gpu": {"memory_bytes": 2**40, "supports_bf16": False}})["warnings"]
+    layout = {"custom_gpu": {"memory_bytes": 2**40, "supports_bf16": False}}
+    [warning] = ask(layout=layout, precision="bf16")["warnings"]
     assert warning["message"].startswith("This GPU has no bf16")
 
 

@@ -44,15 +44,16 @@ def test_the_catalogue_is_searched_when_the_caller_has_no_offers():
     assert best(instances=[], gpus=["h100"])["instance"] in listed
 
 
+IN_BF16 = JOB | {"precision": "bf16_mixed"}
 UNUSABLE = (offer("a", "old"), offer("b", "old"), offer("c", "no-flops"), offer("d", "no-bandwidth"))
 
 
 def test_each_reason_why_no_offer_can_run_the_job_is_given_once():
-    blockers = ask(*UNUSABLE)["blockers"]
+    blockers = ask(*UNUSABLE, job=IN_BF16)["blockers"]
     assert codes(blockers) == ["gpu_lacks_bf16", "gpu_speed_unknown", "gpu_speed_unknown"]
     assert blockers[1]["message"] == "The catalogue has no TFLOPS or bandwidth for no-flops."
 
 
 def test_an_offer_that_cannot_run_the_job_is_passed_over():
-    answer = ask(*UNUSABLE, offer("dear", usd_per_hour=100))
+    answer = ask(*UNUSABLE, offer("dear", usd_per_hour=100), job=IN_BF16)
     assert (answer["plan"]["instance"], answer["blockers"]) == ("dear", [])

@@ -34,7 +34,7 @@ def estimate_quick_batch_size(request: EstimateQuickBatchSizeRequest, _: Catalog
     answer = EstimateQuickBatchSizeResponse(
         batch_size=floor(raw), raw_batch_size=float(raw), warnings=[Notice(code="rule_of_thumb", message=HOPEFUL)]
     )
-    bytes_per_state = 2 if request.precision == "bf16" else 4
+    bytes_per_state = 2 if request.precision in ("bf16", "fp16") else 4
     states = millions * 10**6 * STATES_PER_PARAMETER * bytes_per_state
     if states > gigabytes * 2**30:
         size = f"{float(states) / 2**30:,.1f} GB"

@@ -123,7 +123,7 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
     layout, run = Layout(**fields["layout"]), Run(**{"trainer": USUAL_TRAINER, **fields["run"]})
     given_job = Job(**fields["job"])
     add_habits(given_job, layout, run, reading, catalog)
-    job = resolve_job(given_job, catalog).job
+    job = resolve_job(given_job, catalog, find_gpu(layout, catalog)).job
     batch = Batch(
         micro=layout.per_device_batch_size,
         accumulation=layout.gradient_accumulation_steps,
@@ -185,7 +185,8 @@ def _doubt(memory: EstimateMemoryResponse, reading: Reading) -> EstimateMemoryRe
     memory = replace(memory, remedies=remedies)
     if adding:
         memory.max_per_device_batch_size = None
-    if keys := doubts(memory.verdict):
+    can_start = all(warning.code != "gpu_lacks_flash_attention" for warning in memory.warnings)
+    if can_start and (keys := doubts(memory.verdict)):
         listed = ", ".join(keys[:MOST_LISTED_KEYS])
         message = f"The verdict would be {memory.verdict}, but these keys are not modelled: {listed}."
         warnings = [*memory.warnings, Notice(code="verdict_unknown", message=message)]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trainplan_service.core.cards import find_gpu
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.configs.reading.habits import Resolved
 from trainplan_service.core.configs.reading.reading import Reading
@@ -12,7 +13,7 @@ from trainplan_service.core.workload import resolve_job
 
 def add_habits(job: Job, layout: Layout, run: Run, reading: Reading, catalog: Catalog) -> None:
     """Set the fields on `job` and `layout`, and record in `reading` where each came from."""
-    workload = resolve_job(job, catalog)
+    workload = resolve_job(job, catalog, find_gpu(layout, catalog))
     filled_job = replace(workload.job)
     resolved = Resolved(job=filled_job, layout=layout, run=run, architecture=workload.architecture, reading=reading)
     for path, habit in reading.habits.by_field().items():

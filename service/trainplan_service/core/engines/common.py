@@ -3,7 +3,6 @@
 from trainplan_service.core.engines.engine import Model, OptimizerBytes, Payload, States, Traffic
 from trainplan_service.core.engines.links import Links
 from trainplan_service.core.hardware import Placement
-from trainplan_service.core.models.description import HALF
 from trainplan_service.core.models.recipe import Recipe
 
 GATHERED_LAYERS = 2  # the running one and the prefetched one
@@ -18,7 +17,7 @@ def cast_in_place_of_autocast(recipe: Recipe) -> Recipe:
     """As DeepSpeed and Megatron cast a model. Adapters stay in fp32 under autocast, which is the larger case."""
     if recipe.computes_in_fp32:
         return recipe
-    return recipe._replace(bytes_per_weight=HALF, autocast=recipe.autocast and recipe.has_adapters)
+    return recipe.with_16_bit_weights()._replace(autocast=recipe.autocast and recipe.has_adapters)
 
 
 def offload(states: States, placement: Placement) -> States:

@@ -25,6 +25,12 @@ class Model(NamedTuple):
         return self.loaded.bytes_per_weight == FULL and self.running.bytes_per_weight == HALF
 
     @property
+    def bytes_lost_in_cast(self) -> int:
+        """By which the trainer's `fp32_weights` are larger as they were loaded than as they run."""
+        cast_down = set(self.loaded.fp32_weights) - set(self.running.fp32_weights)
+        return (FULL - HALF) * sum(self.parameters.by_kind[kind] for kind in cast_down)
+
+    @property
     def reference_parameters(self) -> int:
         """Of the objective's second model. Under LoRA there is none, as the base model serves."""
         if self.loaded.objective.reference_passes and not self.loaded.has_adapters:

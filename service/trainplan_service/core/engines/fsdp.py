@@ -13,7 +13,7 @@ def cast(recipe: Recipe, placement: Placement) -> Recipe:
     """Weights, adapters too, are cast to 16 bits as they are gathered. Autocast stays on."""
     if recipe.computes_in_fp32 or not has_work(placement):
         return recipe
-    return recipe._replace(bytes_per_weight=HALF, bytes_per_adapter_weight=HALF)
+    return recipe.with_16_bit_weights()._replace(bytes_per_adapter_weight=HALF)
 
 
 def hold(model: Model, placement: Placement) -> States:
@@ -41,7 +41,7 @@ def _bytes_per_trained_shard(model: Model) -> int:
 def _frozen_bytes(model: Model) -> int:
     if model.was_cast_down and not model.loaded.quantization:
         return model.parameters.frozen_bytes * FULL // HALF
-    return model.parameters.frozen_bytes
+    return model.parameters.frozen_bytes + (model.bytes_lost_in_cast if model.loaded.has_adapters else 0)
 
 
 def _unscattered_bytes(model: Model, placement: Placement) -> int:

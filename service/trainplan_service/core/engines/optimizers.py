@@ -25,12 +25,13 @@ def _nothing(parameters: Parameters, bytes_per_weight: int) -> int:
 
 
 def _one_like_the_weights(parameters: Parameters, bytes_per_weight: int) -> int:
-    return bytes_per_weight * parameters.trained
+    """The model's own weights count as they are where some of them are wider, as `job.fp32_weights` are."""
+    return max(bytes_per_weight * parameters.trained, parameters.trained_bytes)
 
 
 def _two_moments(parameters: Parameters, bytes_per_weight: int) -> int:
     """PyTorch keeps them in the weights' dtype."""
-    return 2 * bytes_per_weight * parameters.trained
+    return 2 * _one_like_the_weights(parameters, bytes_per_weight)
 
 
 def _two_fp32_moments(parameters: Parameters, bytes_per_weight: int) -> int:

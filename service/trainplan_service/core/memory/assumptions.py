@@ -3,6 +3,8 @@
 from trainplan_service.core.engines import engine_of
 from trainplan_service.core.engines.optimizers import OPTIMIZERS
 from trainplan_service.core.hardware import Placement
+from trainplan_service.core.memory.pass_assumptions import pass_assumptions
+from trainplan_service.core.models.description import FULL
 from trainplan_service.core.schema.job import Loading, Saving
 from trainplan_service.core.workload import Workload
 
@@ -33,16 +35,11 @@ def memory_assumptions(workload: Workload, placement: Placement, evaluates: bool
 
 def _of_job(workload: Workload) -> list[str]:
     job = workload.job
-    found = ["Layers are those of transformers 5 on an Ampere or later GPU, and nothing else uses the card."]
-    found += workload.architecture.family.assumptions
-    if job.sequence_length:
-        found.append("Every row is as long as sequence_length, with no padding mask and no key-value cache.")
+    found = pass_assumptions(workload)
     if job.task == "seq2seq_lm":
         found.append("The target is as long as the source.")
     if job.kernels == "compiled":
         found.append(COMPILED)
-    if job.method == "qlora" and job.precision == "bf16":
-        found.append("Unquantised weights stay 16-bit. After prepare_model_for_kbit_training, ask with bf16_mixed.")
     if job.loss in workload.objective.assumptions:
         found.append(workload.objective.assumptions[job.loss])
     if OPTIMIZERS[job.optimizer].paged:
@@ -71,8 +68,8 @@ def _of_phases(workload: Workload, placement: Placement) -> list[str]:
 def _unchecked_job(workload: Workload) -> list[str]:
     job = workload.job
     found: list[str] = []
-    if job.precision == "fp16_mixed":
-        found.append("fp16_mixed")
+    if job.precision in ("fp16", "fp16_mixed"):
+        found.append(job.precision)
     if not OPTIMIZERS[job.optimizer].traced:
         found.append(job.optimizer)
     if job.quantization in ("nf4", "int8"):
@@ -81,7 +78,7 @@ def _unchecked_job(workload: Workload) -> list[str]:
         found.append("QLoRA on stock kernels")
     if job.loss in workload.objective.unchecked_losses:
         found.append(f"{workload.objective.title} on full logits")
-    if workload.architecture.shape.num_local_experts and job.precision != "bf16":
+    if workload.architecture.shape.num_local_experts and workload.recipe.bytes_per("others") == FULL:
         found.append("experts in fp32")
     return found
 

@@ -43,6 +43,8 @@ class Peak(NamedTuple):
         tensors: dict[Part, int] = {}
         for scale, size in moment.tensors.terms:
             count = int(scale.units(self.line.lengths, self.context_parallel_size))
+            if scale.per_pair_of_rows:
+                count *= self.rows
             tensors[scale.part] = tensors.get(scale.part, 0) + size * count * (self.rows if scale.per_row else 1)
         sizes = {
             "weights": moment.states.weights,
@@ -131,5 +133,7 @@ def _factors(term: Term, peak: Peak) -> str:
     """Such as "4 rows x 2,048 tokens x "."""
     factors = [f"{peak.rows:,} rows"] if term.scale.per_row else []
     for dimension in term.scale.dimensions:
+        if dimension.of_all_rows:
+            factors.append(f"{peak.rows:,} rows")
         factors.append(f"{dimension.size(peak.line.lengths, peak.context_parallel_size):,} {dimension.name}")
     return "".join(f"{factor} x " for factor in factors)

@@ -17,6 +17,7 @@ from trainplan_service.core.schema.job import EngineSettings, Layout, Sharding
 from trainplan_service.core.workload import Workload
 
 MOST_GPUS = 1024
+IN_16_BITS = {"bf16_mixed": "bf16", "fp16_mixed": "fp16"}
 # The sizes in a DeepSpeed config that a GPU's buffers grow with, by their names in EngineSettings.
 ZERO_SIZES = {"reduce_bucket_size": "reduce_bucket_size"}
 ZERO3_SIZES = ZERO_SIZES | {
@@ -61,6 +62,13 @@ def of_layout(description: str, **fields: object) -> Change:
 
 def of_engine(description: str, **fields: object) -> Change:
     return Change(description, job={}, layout={}, engine=fields)
+
+
+def to_start(workload: Workload) -> Iterator[Change]:
+    """Without it, no other change helps on this card."""
+    if not workload.can_start:
+        attention = workload.architecture.family.attention[0]
+        yield of_job(f"use {attention} attention, which this GPU can run", attention=attention)
 
 
 def dropped_habits(workload: Workload, layout: Layout) -> Iterator[Change]:
@@ -135,7 +143,7 @@ def leaner_steps(workload: Workload, layout: Layout) -> Iterator[Change]:
     job = workload.job
     if job.optimizer == "adamw_foreach":
         yield of_job("use fused AdamW", optimizer="adamw_fused")
-    if job.attention == "eager" and "sdpa" in workload.architecture.family.attention:
+    if job.attention == "eager" and workload.architecture.family.attention[0] == "sdpa":
         yield of_job("use SDPA attention", attention="sdpa")
     if job.loss != "fused_linear" and can_fuse_loss(workload):
         yield of_job("use a fused linear loss", loss="fused_linear")
@@ -187,7 +195,7 @@ def other_recipes(workload: Workload) -> Iterator[Change]:
         yield of_job("use 8-bit AdamW", optimizer="adamw_8bit")
     if not workload.totals.layers:
         return
-    frozen_in_16_bits = {"precision": "bf16"} if job.precision == "bf16_mixed" else {}
+    frozen_in_16_bits = {"precision": IN_16_BITS[job.precision]} if job.precision in IN_16_BITS else {}
     if job.method == "full":
         yield of_job("train LoRA adapters", method="lora", **frozen_in_16_bits)
     if job.method != "qlora":

@@ -2,7 +2,7 @@
 
 from trainplan_service.core.cards import find_gpu, layout_warnings, usable_bytes
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.explain import gib
+from trainplan_service.core.explain import gib, row
 from trainplan_service.core.hardware import place
 from trainplan_service.core.memory.assumptions import memory_assumptions
 from trainplan_service.core.memory.breakdown import (
@@ -24,8 +24,8 @@ from trainplan_service.core.workload import Workload, resolve_job
 
 
 def estimate_memory(request: EstimateMemoryRequest, catalog: Catalog) -> EstimateMemoryResponse:
-    workload = resolve_job(request.job, catalog)
     gpu = find_gpu(request.layout, catalog)
+    workload = resolve_job(request.job, catalog, gpu)
     answer = memory_of(workload, request.layout, gpu, request.explain)
     if gpu and answer.verdict != "fits":
         answer.remedies = find_remedies(workload, request.layout, gpu, catalog)
@@ -90,5 +90,8 @@ def _explain_verdicts(answer: EstimateMemoryResponse, needs: Needs, layout: Layo
     if answer.usable_bytes is not None:
         verdict = needs.gpu_verdict(batch, Room(answer.usable_bytes, node_bytes))
         name = "verdict" if verdict == answer.verdict else "GPU memory verdict"
-        rows.append(explain_gpu_verdict(answer, needs.gpu, verdict, name))
+        if needs.can_start:
+            rows.append(explain_gpu_verdict(answer, needs.gpu, verdict, name))
+        else:
+            rows.append(row(name, "the run cannot start on this GPU", verdict))
     return rows

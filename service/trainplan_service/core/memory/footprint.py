@@ -1,6 +1,7 @@
 """A placement's memory at one sequence length: the peak, what a card must have beyond it, and the verdict."""
 
 from functools import lru_cache
+from math import isqrt
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
@@ -10,7 +11,6 @@ from trainplan_service.core.memory.moments import Moment, Moments, moments
 from trainplan_service.core.memory.shares import Term
 from trainplan_service.core.models.description import HALF
 from trainplan_service.core.models.dimensions import Lengths, Scale
-from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.estimates import Verdict
 from trainplan_service.core.workload import Workload
 
@@ -24,12 +24,24 @@ FRAGMENTATION_PARTS = 4
 
 
 class Line(NamedTuple):
-    """At one moment, `fixed + per_example x the micro batch` bytes are allocated."""
+    """At one moment, the bytes that are allocated, by the micro batch."""
 
     fixed: int
     per_example: int
     moment: Moment
     lengths: Lengths
+    per_pair_of_examples: int = 0  # where attention joins the rows into one
+
+    def bytes(self, batch: int) -> int:
+        return self.fixed + self.per_example * batch + self.per_pair_of_examples * batch**2
+
+    def largest_batch(self, most_bytes: int) -> int:
+        room, linear, square = most_bytes - self.fixed, self.per_example, self.per_pair_of_examples
+        if room < 0:
+            return 0
+        if square:  # the quadratic formula
+            return (isqrt(linear**2 + 4 * square * room) - linear) // (2 * square)
+        return room // linear if linear else INT32_MAX
 
 
 class Footprint(NamedTuple):
@@ -46,10 +58,10 @@ class Footprint(NamedTuple):
         return CUDA_CONTEXT_BYTES + self.nccl + self.paged
 
     def peak(self, batch: int) -> int:
-        return max([line.fixed + line.per_example * batch for line in self.lines])
+        return max([line.bytes(batch) for line in self.lines])
 
     def fullest_line(self, batch: int) -> Line:
-        return max(self.lines, key=lambda line: line.fixed + line.per_example * batch)
+        return max(self.lines, key=lambda line: line.bytes(batch))
 
     def fragmentation(self, peak: int) -> int:
         return (peak - self.resident) // FRAGMENTATION_PARTS
@@ -65,13 +77,7 @@ class Footprint(NamedTuple):
     def largest_batch(self, usable: int) -> int:
         """Whose verdict is fits."""
         highest = self._highest_peak(usable)
-        largest = INT32_MAX
-        for line in self.lines:
-            if line.fixed > highest:
-                return 0
-            if line.per_example:
-                largest = min(largest, (highest - line.fixed) // line.per_example)
-        return largest
+        return min(INT32_MAX, *[line.largest_batch(highest) for line in self.lines])
 
     def _highest_peak(self, usable: int) -> int:
         """`required` solved for the peak. The largest x with x + x // n <= room is room - (room + 1) // (n + 1)."""
@@ -87,7 +93,7 @@ def footprint(workload: Workload, placement: Placement, accumulation: int, eval_
     eval_batch = evaluation_batch(workload, eval_batch)
     evaluates = evaluation_of(workload) if eval_batch else None
     lines: list[Line] = []
-    for recipe, positions in _recipes_to_cover(workload):
+    for recipe, positions in workload.batches_to_cover():
         found = moments(workload.architecture, recipe, workload.job.optimizer, placement, accumulation, evaluates)
         lengths = workload.lengths(positions)
         units = _units(found.scales, lengths, placement.context)
@@ -110,17 +116,6 @@ def accumulation_that_matters(accumulation: int, placement: Placement) -> int:
     return min(accumulation, max(placement.pipeline, 2))
 
 
-def _recipes_to_cover(workload: Workload) -> list[tuple[Recipe, int]]:
-    """Each with its positions in a row.
-
-    In fp32, a batch just short of the sliding window has no mask. So it gets the math kernel, which can need more.
-    """
-    recipe, window = workload.recipe, workload.architecture.shape.sliding_window
-    if window and recipe.past_window and recipe.computes_in_fp32:
-        return [(recipe._replace(past_window=False), window - 1), (recipe, workload.positions)]
-    return [(recipe, workload.positions)]
-
-
 @lru_cache(maxsize=64)
 def _units(scales: tuple[Scale, ...], lengths: Lengths, context_parallel_size: int) -> dict[Scale, int]:
     return {scale: int(scale.units(lengths, context_parallel_size)) for scale in scales}
@@ -129,27 +124,31 @@ def _units(scales: tuple[Scale, ...], lengths: Lengths, context_parallel_size: i
 class _Bytes(NamedTuple):
     fixed: int
     per_row: int
+    per_pair_of_rows: int
 
 
 def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> _Bytes:
-    fixed = per_row = 0
+    fixed = per_row = per_pair_of_rows = 0
     for scale, size in terms:
-        if scale.per_row:
+        if scale.per_pair_of_rows:
+            per_pair_of_rows += size * units[scale]
+        elif scale.per_row:
             per_row += size * units[scale]
         else:
             fixed += size * units[scale]
-    return _Bytes(fixed, per_row)
+    return _Bytes(fixed, per_row, per_pair_of_rows)
 
 
 def _lines(found: Moments, lengths: Lengths, units: dict[Scale, int], rows: int, eval_batch: int) -> list[Line]:
     """`rows` are those of one example. An evaluation batch does not grow with the micro batch."""
     lines = []
     for moment in found.training + found.loading_and_saving:
-        fixed, per_row = _bytes(moment.tensors.terms, units)
-        lines.append(Line(moment.apart_from_tensors + fixed, rows * per_row, moment, lengths))
+        fixed, per_row, per_pair = _bytes(moment.tensors.terms, units)
+        lines.append(Line(moment.apart_from_tensors + fixed, rows * per_row, moment, lengths, rows**2 * per_pair))
     for moment in found.evaluating:
-        fixed, per_row = _bytes(moment.tensors.terms, units)
-        lines.append(Line(moment.apart_from_tensors + fixed + eval_batch * rows * per_row, 0, moment, lengths))
+        fixed, per_row, per_pair = _bytes(moment.tensors.terms, units)
+        fixed += eval_batch * rows * per_row + (eval_batch * rows) ** 2 * per_pair
+        lines.append(Line(moment.apart_from_tensors + fixed, 0, moment, lengths))
     return lines
 
 

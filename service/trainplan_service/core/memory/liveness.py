@@ -6,12 +6,11 @@ from operator import ge
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import BYTE, Block, Description, Op, Tensor
-from trainplan_service.core.models.dimensions import WEIGHT, Scale, checkpoints
+from trainplan_service.core.models.dimensions import CAST_CACHE, WEIGHT, Dimension, Scale, checkpoints, key_value_cache
 
 # What is live at one moment: bytes for each scale of `ledger_scales`, and last, the parameters whose gradient is done.
 Ledger = tuple[int, ...]
 
-CAST_CACHE = Scale("weight_temporaries", "width", per_row=False)  # weight copies that only autocast's cache holds
 NEVER_FREED = 2**30  # references to a tensor that another block made, and that is counted there
 
 
@@ -28,8 +27,16 @@ class Passes(NamedTuple):
 
 
 def ledger_scales(description: Description) -> tuple[Scale, ...]:
-    layer_inputs = dict.fromkeys(checkpoints(block.input.positions) for block in description.blocks if block.is_layer)
-    return (*description.scales, *layer_inputs, CAST_CACHE)
+    return (*description.scales, *map(checkpoints, _positions_in_layers(description)), *cache_scales(description))
+
+
+def cache_scales(description: Description) -> tuple[Scale, ...]:
+    """Of what is freed when the forward pass ends."""
+    return (*map(key_value_cache, _positions_in_layers(description)), CAST_CACHE)
+
+
+def _positions_in_layers(description: Description) -> Iterable[Dimension]:
+    return dict.fromkeys(block.input.positions for block in description.blocks if block.is_layer)
 
 
 def fullest(ledgers: Iterable[Ledger]) -> list[Ledger]:
@@ -96,7 +103,7 @@ def play(block: Block, scales: tuple[Scale, ...], checkpointed: bool, keeps_inpu
     """
     memory = _Memory(scales)
     _forward(memory, block, saves=not checkpointed)
-    _fill_cast_cache(memory, block)
+    _fill_caches(memory, block)
     if checkpointed:
         memory.allocate(_as_checkpoint(block.input))
     forward = memory.finish_pass()
@@ -115,7 +122,7 @@ def play(block: Block, scales: tuple[Scale, ...], checkpointed: bool, keeps_inpu
 def play_without_gradients(block: Block, scales: tuple[Scale, ...]) -> Pass:
     memory = _Memory(scales)
     _forward(memory, block, saves=False)
-    _fill_cast_cache(memory, block)
+    _fill_caches(memory, block)
     return memory.finish_pass()
 
 
@@ -125,7 +132,7 @@ def _as_checkpoint(x: Tensor) -> Tensor:
 
 def _forward(memory: _Memory, block: Block, saves: bool) -> None:
     """A tensor is freed after its last use, unless it is saved for the backward pass or held until the end."""
-    held = [block.input, *block.held, *(op.output for op in block.ops if op.in_autocast_cache), block.output]
+    held = [block.input, *block.held, *(op.output for op in block.ops if op.cached_as), block.output]
     uses = Counter([tensor for op in block.ops for tensor in op.inputs] + held)
     own = {block.input, *(op.output for op in block.ops)}
     for tensor in uses.keys() - own:
@@ -148,11 +155,11 @@ def _forward(memory: _Memory, block: Block, saves: bool) -> None:
         memory.free(block.output)
 
 
-def _fill_cast_cache(memory: _Memory, block: Block) -> None:
-    """Autocast keeps its copies of trained weights until the whole forward pass ends, even those that none saved."""
+def _fill_caches(memory: _Memory, block: Block) -> None:
+    """Autocast's copies of trained weights, and cached keys and values, stay even if no operation saved them."""
     for op in block.ops:
-        if op.in_autocast_cache and not memory.is_live(op.output):
-            memory.live[CAST_CACHE] += op.output.bytes
+        if op.cached_as and not memory.is_live(op.output):
+            memory.live[op.cached_as] += op.output.bytes
 
 
 def _recompute(memory: _Memory, block: Block) -> None:

@@ -19,13 +19,14 @@ class Room(NamedTuple):
 class Needs(NamedTuple):
     gpu: Footprint
     host: HostFootprint
+    can_start: bool = True  # on this card, however much memory it has
 
     def required(self, batch: int) -> int:
         """Bytes that the card must have."""
         return self.gpu.required(self.gpu.peak(batch))
 
     def gpu_verdict(self, batch: int, room: Room) -> Verdict:
-        return self.gpu.verdict(self.gpu.peak(batch), room.gpu_bytes)
+        return self.gpu.verdict(self.gpu.peak(batch), room.gpu_bytes) if self.can_start else "does_not_fit"
 
     def host_verdict(self, batch: int, room: Room) -> Verdict:
         return "fits" if room.host_bytes is None else self.host.verdict(batch, room.host_bytes)
@@ -34,14 +35,14 @@ class Needs(NamedTuple):
         return max(self.gpu_verdict(batch, room), self.host_verdict(batch, room), key=BEST_FIRST.index)
 
     def fits(self, batch: int, room: Room) -> bool:
-        return self.required(batch) <= room.gpu_bytes and self.host_verdict(batch, room) == "fits"
+        return self.gpu_verdict(batch, room) == "fits" and self.host_verdict(batch, room) == "fits"
 
     def largest_batch(self, room: Room) -> int:
         """Whose verdict is fits."""
-        on_gpu = self.gpu.largest_batch(room.gpu_bytes)
+        on_gpu = self.gpu.largest_batch(room.gpu_bytes) if self.can_start else 0
         return on_gpu if room.host_bytes is None else min(on_gpu, self.host.largest_batch(room.host_bytes))
 
 
 def needs_of(workload: Workload, placement: Placement, accumulation: int, eval_batch: int | None) -> Needs:
     on_gpu = footprint(workload, placement, accumulation, eval_batch)
-    return Needs(on_gpu, host_footprint(workload, placement, on_gpu))
+    return Needs(on_gpu, host_footprint(workload, placement, on_gpu), workload.can_start)

@@ -15,7 +15,7 @@ from trainplan_service.core.memory.needs import Needs, Room, needs_of
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.estimates import Remedy
 from trainplan_service.core.schema.job import Layout
-from trainplan_service.core.workload import Workload, vary_job
+from trainplan_service.core.workload import Workload, card_of, on_gpu, vary_job
 
 MOST_REMEDIES = 4
 LARGEST_PART = 64  # A micro batch is cut into equal parts of at most this size.
@@ -49,7 +49,7 @@ class Run:
         gpu = self.catalog.gpu(change.layout["gpu"], "layout.gpu") if "gpu" in change.layout else self.gpu
         accumulation, eval_batch = layout.gradient_accumulation_steps, layout.per_device_eval_batch_size
         return Trial(
-            needs=needs_of(workload, place(layout, workload), accumulation, eval_batch),
+            needs=needs_of(on_gpu(workload, gpu), place(layout, workload), accumulation, eval_batch),
             room=Room(usable_bytes(layout, gpu), layout.host_memory_bytes),
             batch=layout.per_device_batch_size,
         )
@@ -82,6 +82,7 @@ def find_remedies(workload: Workload, layout: Layout, gpu: Gpu, catalog: Catalog
         return _for_the_host(run, habits)
 
     harmless = [
+        *changes.to_start(workload),
         *_smaller_evaluation(layout),
         *habits,
         *_smaller_micro_batch(run),
@@ -155,15 +156,14 @@ def _smaller_micro_batch(run: Run) -> list[Change]:
 
 
 def _larger_gpus(run: Run, as_given: Trial) -> Iterator[Change]:
-    """The cards that may take the job as it is, the smallest first."""
+    """The cards that may take the job as it is, the smallest first. Other kernels can need other memory."""
     if not run.layout.gpu or as_given.needs.host_verdict(as_given.batch, as_given.room) != "fits":
         return
     needed = as_given.needs.required(as_given.batch)
     large_enough = [
         (usable_bytes(run.layout, gpu), gpu.name)
         for gpu in run.catalog.gpus
-        if (gpu.memory_bytes or 0) >= needed
-        and usable_bytes(run.layout, gpu) >= needed
+        if ((gpu.memory_bytes or 0) >= needed or card_of(gpu) != run.workload.card)
         and not cannot_run(run.workload, gpu)
     ]
     for _, name in sorted(large_enough):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.memory.liveness import (
-    CAST_CACHE,
     Ledger,
     Pass,
     Passes,
+    cache_scales,
     fullest,
     ledger_scales,
     play,
@@ -47,6 +47,8 @@ def timeline(
     policy: CheckpointPolicy | None,
     keeps_layer_inputs: bool,
 ) -> Timeline:
+    if policy:  # transformers turns the key-value cache off while it checkpoints.
+        recipe = recipe._replace(use_cache=False)
     description = describe(architecture, recipe)
     scales = ledger_scales(description)
     played: list[tuple[Passes, int]] = []
@@ -59,7 +61,7 @@ def timeline(
             played.append((_play(block, scales, checkpointed=True, keeps_input=keeps_input), recomputed))
 
     forward = _walk(scales, _empty(scales), [(passes.forward, times) for passes, times in played])
-    kept = _without_cast_cache(scales, forward.end)
+    kept = _without(cache_scales(description), scales, forward.end)
     backward = _walk(scales, kept, [(passes.backward, times) for passes, times in reversed(played)])
     return Timeline(count_parameters(description, recipe, stage), forward, backward, kept)
 
@@ -97,7 +99,8 @@ def _empty(scales: tuple[Scale, ...]) -> Ledger:
     return (0,) * (len(scales) + 1)
 
 
-def _without_cast_cache(scales: tuple[Scale, ...], ledger: Ledger) -> Ledger:
+def _without(freed: tuple[Scale, ...], scales: tuple[Scale, ...], ledger: Ledger) -> Ledger:
     entries = list(ledger)
-    entries[scales.index(CAST_CACHE)] = 0
+    for scale in freed:
+        entries[scales.index(scale)] = 0
     return tuple(entries)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trainplan_service.core.models.dimensions import Dimension, Scale
+from trainplan_service.core.schema.job import WeightKind
 
 # Bytes in one element.
 BYTE = 1
@@ -36,6 +37,7 @@ class Weight(NamedTuple):
     trained: bool
     rows_plus_columns: int  # Adafactor keeps one number for each.
     is_embedding: bool = False
+    kind: WeightKind | None = None  # of a base weight that is not quantised
 
     @property
     def is_quantized(self) -> bool:
@@ -52,7 +54,7 @@ class Op:
     # A tied weight gets two gradients. The head's backward leaves one waiting (a positive count of bytes), and the
     # embedding's backward takes it up (a negative count).
     waiting_gradient_bytes: int = 0
-    in_autocast_cache: bool = False  # Autocast keeps the output until the forward pass ends.
+    cached_as: Scale | None = None  # A cache keeps the output until the whole forward pass ends, on this scale.
     multiply_adds: int = 0  # of a matmul or convolution, for each unit of the output's scale
     second_factor_needs_grad: bool = False  # Its backward has a matmul for that gradient too.
     kernels: int = 1  # launched in the forward pass; each reads the inputs and writes the output
@@ -65,6 +67,7 @@ class AttentionWork(NamedTuple):
     multiply_adds: int  # for each pair of a query and a key
     causal: bool  # The kernel skips future keys.
     window: int | None  # The kernel skips keys further away than this.
+    in_fp32: bool  # whatever the precision of the other matmuls
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ of a model serves every batch and every length. Each tower of a model has a dime
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -24,6 +24,7 @@ class Dimension(NamedTuple):
     follows: Literal["tokens", "target_tokens", "patches"]  # a field of Lengths
     chunk: int = 1  # It counts chunks of this many positions. The last chunk is padded.
     of_keys: bool = False  # Attention sees every key of a row, so context parallelism does not split these.
+    of_all_rows: bool = False  # The rows are joined into one, so its size is this for each of them.
 
     @property
     def name(self) -> str:
@@ -67,6 +68,11 @@ class Scale:
         """The product of its dimensions on one GPU, for one row."""
         return prod([each.size(lengths, context_parallel_size) for each in self.dimensions])
 
+    @cached_property
+    def per_pair_of_rows(self) -> bool:
+        """It grows with the square of the micro batch."""
+        return any(each.of_all_rows for each in self.dimensions)
+
     @property
     def positions(self) -> Dimension:
         return self.dimensions[0]
@@ -83,6 +89,7 @@ class Scale:
 
 
 WEIGHT = Scale("weight_temporaries", "width", per_row=False)  # a copy of a weight, or its gradient
+CAST_CACHE = Scale("weight_temporaries", "width", per_row=False)  # weight copies that only autocast's cache holds
 EXAMPLE = Scale("activations", "none", per_row=True)  # one for each row, such as an image or a pooled vector
 
 
@@ -108,6 +115,12 @@ def logits(positions: Dimension) -> Scale:
 def checkpoints(positions: Dimension) -> Scale:
     """A layer's input, kept so that the layer can be recomputed."""
     return Scale("checkpoints", "sequence", per_row=True, dimensions=(positions,))
+
+
+@cache
+def key_value_cache(positions: Dimension) -> Scale:
+    """Keys and values that only the model's cache holds."""
+    return Scale("activations", "width", per_row=True, dimensions=(positions,))
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import Protocol
 from trainplan_service.core.models.description import BYTE, FULL, HALF, Block, Description, Op, Tensor, Weight
 from trainplan_service.core.models.dimensions import WEIGHT, Scale
 from trainplan_service.core.models.recipe import Recipe
+from trainplan_service.core.schema.job import WeightKind
 
 
 class Body(Protocol):
@@ -134,13 +135,14 @@ class Graph:
         self.blocks[-1].held.append(x)
         return x
 
-    def vector(self, elements: int, trained: bool | None = None) -> Weight:
+    def vector(self, elements: int, trained: bool | None = None, kind: WeightKind = "others") -> Weight:
         """A weight such as a bias or a norm's scale. By default it is trained when the base model is."""
         return Weight(
             elements=elements,
-            stored_bytes=elements * self.recipe.bytes_per_weight,
+            stored_bytes=elements * self.recipe.bytes_per(kind),
             trained=self.trains_base if trained is None else trained,
             rows_plus_columns=elements,
+            kind=kind,
         )
 
     def apply_in_place(self, weight: Weight, x: Tensor) -> Tensor:

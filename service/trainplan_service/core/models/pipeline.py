@@ -1,10 +1,12 @@
 """Cuts a model into pipeline stages, and counts the parameters of a stage."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import Block, Description, Weight
 from trainplan_service.core.models.recipe import Recipe
+from trainplan_service.core.schema.job import WeightKind
 
 
 class PipelineStage(NamedTuple):
@@ -39,6 +41,7 @@ class Parameters:
     """Of one stage, before tensor parallelism and sharding."""
 
     total: int = 0
+    by_kind: Counter[WeightKind] = field(default_factory=Counter)  # of the base weights that are not quantised
     frozen_bytes: int = 0
     trained: int = 0
     trained_bytes: int = 0
@@ -51,6 +54,8 @@ class Parameters:
 
     def add(self, weight: Weight, times: int) -> None:
         self.total += times * weight.elements
+        if weight.kind:
+            self.by_kind[weight.kind] += times * weight.elements
         if not weight.trained:
             self.frozen_bytes += times * weight.stored_bytes
             return
@@ -105,7 +110,7 @@ def count_parameters(description: Description, recipe: Recipe, stage: PipelineSt
             outside_trained += times * unit.trained
 
     if stage.is_last and stage.of > 1:  # A tied head needs its own copy of the first stage's embedding.
-        copy_bytes = description.tied_elements * recipe.bytes_per_weight
+        copy_bytes = description.tied_elements * recipe.bytes_per("embeddings")
         outside_bytes += copy_bytes
         if recipe.has_adapters:
             counted.frozen_bytes += copy_bytes

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from trainplan_service.core.models.description import FULL, HALF, Tensor
-from trainplan_service.core.schema.job import Attention, Loss, Quantization, Task
+from trainplan_service.core.schema.job import Attention, Loss, Quantization, Task, WeightKind
 
 if TYPE_CHECKING:
     from trainplan_service.core.models.graph import Graph
+
+# The kernels of PyTorch's scaled_dot_product_attention, in the order in which it prefers them.
+SdpaKernel = Literal["flash", "memory_efficient", "math"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +34,14 @@ class Recipe(NamedTuple):
     task: Task
     objective: Objective
     bytes_per_weight: int = HALF  # of the base model, as the forward pass sees it
+    fp32_weights: tuple[WeightKind, ...] = ()  # the exceptions to that
     bytes_per_adapter_weight: int = FULL
     autocast: bool = False
     attention: Attention = "eager"
+    best_sdpa_kernel: SdpaKernel = "flash"  # that the card has for this precision
+    padding_mask: bool = False
+    joins_rows: bool = False  # Attention sees a micro batch as one row, and a mask keeps its examples apart.
+    use_cache: bool = False
     fused_kernels: bool = False
     loss: Loss = "standard"
     lora_rank: int = 0  # 0 trains every weight
@@ -53,6 +61,15 @@ class Recipe(NamedTuple):
     def computes_in_fp32(self) -> bool:
         return self.bytes_per_weight == FULL and not self.autocast
 
+    def bytes_per(self, kind: WeightKind) -> int:
+        """Of a weight that is not quantised. The residual stream starts in the dtype of the embeddings."""
+        return FULL if kind in self.fp32_weights else self.bytes_per_weight
+
+    def with_16_bit_weights(self) -> "Recipe":
+        """After a cast of the whole base model."""
+        return self._replace(bytes_per_weight=HALF, fp32_weights=())
+
     @property
     def bytes_per_trained_weight(self) -> int:
+        """Of those that are not among `fp32_weights`."""
         return self.bytes_per_adapter_weight if self.has_adapters else self.bytes_per_weight

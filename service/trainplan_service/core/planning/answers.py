@@ -27,7 +27,7 @@ def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: 
         run=search.dataset.run,
         schedule=plan.schedule,
         sequence_length=search.workload.job.sequence_length,
-        workload=search.workload,
+        workload=best.rental.offer.workload,
         instance=best.rental.offer.instance,
         node_count=plan.node_count,
         hours_high=plan.hours_high,
@@ -50,14 +50,14 @@ def infeasible(search: Search, blocked: Blocked, catalog: Catalog) -> PlanRunRes
     if blocked.nearest_miss:
         answer.nearest_miss = plan = _plan(search, blocked.nearest_miss)
         if plan.memory.verdict != "fits":
-            gpu = blocked.nearest_miss.rental.offer.gpu
-            plan.memory.remedies = find_remedies(search.workload, plan.layout, gpu, catalog)
+            offer = blocked.nearest_miss.rental.offer
+            plan.memory.remedies = find_remedies(offer.workload, plan.layout, offer.gpu, catalog)
     return answer
 
 
 def _plan(search: Search, candidate: Candidate) -> Plan:
     """A candidate in full. Its figures come from the same functions as EstimateMemory's and EstimateThroughput's."""
-    workload, rental = search.workload, candidate.rental
+    workload, rental = candidate.rental.offer.workload, candidate.rental
     instance, gpu = rental.offer.instance, rental.offer.gpu
     layout = _layout(search, candidate)
     at_mean_length = at_full_length = throughput_of(search.speed(rental.offer), layout, search.observed)

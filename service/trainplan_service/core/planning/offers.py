@@ -11,7 +11,9 @@ from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.plan import PlanRunRequest
-from trainplan_service.core.workload import Workload
+from trainplan_service.core.trainers.registry import USUAL_TRAINER, find_trainer
+from trainplan_service.core.trainers.spec import TrainerSpec
+from trainplan_service.core.workload import Workload, card_of, on_gpu
 
 
 class Offers(NamedTuple):
@@ -29,6 +31,8 @@ def find_offers(request: PlanRunRequest, workload: Workload, catalog: Catalog) -
     fixed_gpu = None if fixed.gpu is None else catalog.gpu(fixed.gpu, "fixed.gpu").name
     wanted_providers = _providers(request.providers, [*instances, *catalog.instances])
 
+    on_card = {card: on_gpu(workload, gpu) for card, gpu in {card_of(gpu): gpu for gpu in catalog.gpus}.items()}
+    trainer = find_trainer(request.run.trainer or USUAL_TRAINER)
     offers = []
     objections: dict[str, Notice] = {}
     for index, instance in enumerate(instances):
@@ -39,10 +43,10 @@ def find_offers(request: PlanRunRequest, workload: Workload, catalog: Catalog) -
             continue
         if wanted_providers and (instance.provider or "").lower() not in wanted_providers:
             continue
-        if found := _objections(workload, gpu):
+        if found := _objections(on_card[card_of(gpu)], gpu, trainer):
             objections |= {each.message: each for each in found}
         else:
-            offers.append(Offer(instance, gpu, usable_bytes(fixed, gpu)))
+            offers.append(Offer(instance, gpu, usable_bytes(fixed, gpu), on_card[card_of(gpu)]))
     return Offers(offers, list(objections.values()))
 
 
@@ -56,8 +60,10 @@ def _providers(names: Sequence[str], instances: Sequence[Instance]) -> list[str]
     return providers
 
 
-def _objections(workload: Workload, gpu: Gpu) -> list[Notice]:
+def _objections(workload: Workload, gpu: Gpu, trainer: TrainerSpec) -> list[Notice]:
     found = cannot_run(workload, gpu)
+    if not (workload.given.precision or gpu.supports_bf16 or trainer.abilities.runs_fp16):
+        found.append(Notice("gpu_lacks_bf16", f"{gpu.name} has no bf16 arithmetic, and {trainer.name} has no fp16."))
     if not (gpu.dense_half_tflops and gpu.memory_bandwidth_gb_s):
         found.append(Notice("gpu_speed_unknown", f"The catalogue has no TFLOPS or bandwidth for {gpu.name}."))
     return found

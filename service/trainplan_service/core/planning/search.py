@@ -60,11 +60,10 @@ class Search:
         # Time goes by the mean length of a row, where that is known. Memory goes by the longest.
         mean_tokens = self.dataset.row_tokens if self.workload.job.sequence_length else None
         self.length = float(mean_tokens or self.workload.positions)
-        self._work = work_of(self.workload, self.length)
         self._most_speedup = largest_factor(self.observed)
         self._speeds: dict[str | None, Speed] = {}
         self._options: dict[int, Options | None] = {}
-        self._footprints: dict[tuple[Placement, int], Footprint] = {}
+        self._footprints: dict[tuple[Workload, Placement, int], Footprint] = {}
 
     def rentals(self, offers: Sequence[Offer], most_gpus: int) -> Iterator[Rental]:
         for offer in offers:
@@ -147,7 +146,7 @@ class Search:
             seconds = option.steps * step.total
             if seconds / self._most_speedup >= limit:
                 continue
-            memory = self.footprint(placement, option.accumulation)
+            memory = self.footprint(offer, placement, option.accumulation)
             if not _fits(memory, offer, option.micro):
                 largest_micro = memory.largest_batch(offer.usable)  # Later options accumulate more, and need no less.
                 continue
@@ -163,7 +162,8 @@ class Search:
 
     def speed(self, offer: Offer) -> Speed:
         if offer.gpu.name not in self._speeds:
-            self._speeds[offer.gpu.name] = Speed(self.workload, self._work, self.length, offer.gpu)
+            work = work_of(offer.workload, self.length)
+            self._speeds[offer.gpu.name] = Speed(offer.workload, work, self.length, offer.gpu)
         return self._speeds[offer.gpu.name]
 
     def options(self, ranks: int) -> Options | None:
@@ -181,12 +181,12 @@ class Search:
             self._options[ranks] = Options(found, min(each.steps for each in found)) if found else None
         return self._options[ranks]
 
-    def footprint(self, placement: Placement, accumulation: int) -> Footprint:
-        accumulation = accumulation_that_matters(accumulation, placement)
-        if (placement, accumulation) not in self._footprints:
+    def footprint(self, offer: Offer, placement: Placement, accumulation: int) -> Footprint:
+        key = (offer.workload, placement, accumulation_that_matters(accumulation, placement))
+        if key not in self._footprints:
             eval_batch = self.space.fixed.get("per_device_eval_batch_size")
-            self._footprints[placement, accumulation] = footprint(self.workload, placement, accumulation, eval_batch)
-        return self._footprints[placement, accumulation]
+            self._footprints[key] = footprint(offer.workload, placement, accumulation, eval_batch)
+        return self._footprints[key]
 
 
 def _fits(memory: Footprint, offer: Offer, micro: int) -> bool:

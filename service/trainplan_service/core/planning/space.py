@@ -32,6 +32,7 @@ class Offer(NamedTuple):
     instance: Instance
     gpu: Gpu
     usable: int  # bytes on each GPU
+    workload: Workload  # with this GPU's default precision and kernels
 
 
 class Space:

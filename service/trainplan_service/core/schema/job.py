@@ -161,9 +161,10 @@ class Job(Message):
     lora_targets: Sequence[str] = ()
     # Dropout on each adapter's input.
     lora_dropout: float | None = None
-    # Number formats of weights and arithmetic. Default: bf16_mixed; bf16 for LoRA and QLoRA.
+    # Number formats of weights and arithmetic. Default: bf16_mixed; bf16 for LoRA and QLoRA. On a card without bf16,
+    # fp16_mixed and fp16.
     precision: Precision | None = None
-    # With bf16 weights, run under autocast, as `bf16=True` does. False for torchtune and `pure_bf16`.
+    # With 16-bit weights, run under autocast, as `bf16=True` does. False for torchtune and `pure_bf16`.
     autocast: bool | None = None
     # The optimizer.
     optimizer: Optimizer = "adamw_fused"
@@ -180,7 +181,7 @@ class Job(Message):
     padding_mask: bool = False
     # A micro batch's examples are joined into one row. Only FlashAttention can do that without a mask.
     padding_free: bool = False
-    # The model's key-value cache is left on.
+    # The model's key-value cache is left on. Checkpointing turns it off, except in evaluation.
     use_cache: bool = False
     # How the loss is computed in evaluation, where a fused one is often off. Default: as in training.
     evaluation_loss: Loss | None = None

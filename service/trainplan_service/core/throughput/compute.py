@@ -41,9 +41,10 @@ class Computer(NamedTuple):
         matmul_flops = matmul_rate(self.rates, self.constants, self.workload, tokens, tensor)
 
         def on_gpu(work: Work, forwards: float) -> float:
+            rows_attended_to = max(examples * self.workload.rows, 1) if work.joins_rows else 1
             per_example = (
                 self._matmul_seconds(work, forwards, tensor, matmul_flops)
-                + self._attention_seconds(work, forwards, tensor)
+                + rows_attended_to * self._attention_seconds(work, forwards, tensor)
                 + self._element_wise_seconds(work, forwards, tensor)
             )
             return examples * per_example + self._weight_copy_seconds(work, forwards, tensor)
@@ -58,7 +59,11 @@ class Computer(NamedTuple):
         return (forwards * work.matmul_flops + work.backward_matmul_flops) / tensor / flops_per_second
 
     def _attention_seconds(self, work: Work, forwards: float, tensor: int) -> float:
-        return (forwards + ATTENTION_BACKWARD) * work.attention_flops / tensor / self.rates.attention_flops
+        """Its matmuls, and the element-wise work on any scores that it makes."""
+        one_pass = (work.attention_flops - work.fp32_attention_flops) / self.rates.attention_flops
+        one_pass += work.fp32_attention_flops / self.rates.fp32_attention_flops
+        moved = (forwards + self.constants.backward_traffic) * work.score_bytes
+        return ((forwards + ATTENTION_BACKWARD) * one_pass + moved / self.rates.element_wise_bytes) / tensor
 
     def _element_wise_seconds(self, work: Work, forwards: float, tensor: int) -> float:
         """Only fused stacks split the stream and the logits among tensor-parallel GPUs."""

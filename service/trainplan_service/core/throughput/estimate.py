@@ -18,19 +18,21 @@ from trainplan_service.core.throughput.constants import FITTED, Constants
 from trainplan_service.core.throughput.rates import TERA
 from trainplan_service.core.throughput.step import Speed, Step
 from trainplan_service.core.throughput.work import model_flops, work_of
-from trainplan_service.core.workload import Workload, resolve_job
+from trainplan_service.core.workload import Workload, on_gpu, resolve_job
 
 
 def estimate_throughput(
     request: EstimateThroughputRequest, catalog: Catalog, constants: Constants = FITTED
 ) -> EstimateThroughputResponse:
-    workload = resolve_job(request.job, catalog)
-    gpu = _gpu_with_speed(find_gpu(request.layout, catalog), "layout.")
+    named_gpu = find_gpu(request.layout, catalog)
+    workload = resolve_job(request.job, catalog, named_gpu)
+    gpu = _gpu_with_speed(named_gpu, "layout.")
     observed = read_observations(request.observations, workload, catalog, gpu, constants)
     return throughput_of(speed_of(workload, gpu, constants), request.layout, observed, request.explain)
 
 
 def speed_of(workload: Workload, gpu: Gpu, constants: Constants = FITTED) -> Speed:
+    workload = on_gpu(workload, gpu)
     return Speed(workload, work_of(workload), workload.positions, gpu, constants)
 
 

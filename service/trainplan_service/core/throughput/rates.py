@@ -20,6 +20,7 @@ class Rates(NamedTuple):
     peak_flops: float
     large_matmul_flops: float
     attention_flops: float
+    fp32_attention_flops: float  # in SDPA's math kernel, which is plain fp32 matmuls
     element_wise_bytes: float
     balance: float  # the card's FLOPs for each byte of bandwidth, over an A100's
 
@@ -39,16 +40,18 @@ def rates_of(gpu: Gpu, workload: Workload, constants: Constants) -> Rates:
         peak_flops=peak,
         large_matmul_flops=large_matmul,
         attention_flops=min(attention, large_matmul),
+        fp32_attention_flops=constants.matmul_share * TYPICAL_MATMUL_SHARE * _fp32_peak_flops(gpu),
         element_wise_bytes=constants.bandwidth_share * bandwidth,
         balance=balance,
     )
 
 
 def _peak_flops(gpu: Gpu, workload: Workload) -> float:
-    half = (gpu.dense_half_tflops or 0) * TERA
-    if not workload.recipe.computes_in_fp32:
-        return half
-    return gpu.fp32_tflops * TERA if gpu.fp32_tflops else FP32_SHARE_OF_HALF * half
+    return _fp32_peak_flops(gpu) if workload.recipe.computes_in_fp32 else (gpu.dense_half_tflops or 0) * TERA
+
+
+def _fp32_peak_flops(gpu: Gpu) -> float:
+    return (gpu.fp32_tflops or FP32_SHARE_OF_HALF * (gpu.dense_half_tflops or 0)) * TERA
 
 
 def matmul_rate(rates: Rates, constants: Constants, workload: Workload, tokens: float, tensor: int) -> float:

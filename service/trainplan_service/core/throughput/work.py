@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trainplan_service.core.models.config import Architecture, describe
-from trainplan_service.core.models.description import HALF, AttentionWork, Block, Op
+from trainplan_service.core.models.description import AttentionWork, Block, Op
 from trainplan_service.core.models.dimensions import WEIGHT, Dimension, Lengths, Scale
 from trainplan_service.core.models.pipeline import WHOLE_MODEL, Parameters, count_parameters
 from trainplan_service.core.models.recipe import Recipe
@@ -21,8 +21,11 @@ class Work(NamedTuple):
     matmul_flops: float
     backward_matmul_flops: float
     attention_flops: float
-    stream_bytes: float  # that element-wise kernels move on the residual stream
-    inner_bytes: float  # the same inside attention and the MLPs
+    fp32_attention_flops: float  # the part of them that SDPA's math kernel does
+    joins_rows: bool  # Attention's FLOPs and score bytes are then for each row of the micro batch.
+    score_bytes: float  # that element-wise kernels move on attention's scores
+    stream_bytes: float  # the same on the residual stream
+    inner_bytes: float  # the same elsewhere inside attention and the MLPs
     logit_bytes: float  # the same in the loss
     weight_copy_bytes: float  # that dequantising or merging weights moves in a micro batch, whatever its size
     kernels: float  # that the host launches for a micro batch
@@ -69,7 +72,7 @@ def work_of(workload: Workload, length: float | None = None) -> ModelWork:
     """
     recipe = workload.recipe
     if recipe.autocast:
-        recipe = recipe._replace(bytes_per_weight=HALF)
+        recipe = recipe.with_16_bit_weights()
     layers, rest, parameters = _sums(workload.architecture, recipe)
     lengths = workload.lengths(length or workload.positions)
     return ModelWork(_scaled(layers, workload.rows, lengths), _scaled(rest, workload.rows, lengths), parameters)
@@ -89,23 +92,31 @@ def _scaled(sums: _Sums, rows: int, lengths: Lengths) -> Work:
     def flops(multiply_adds: Counter[Scale]) -> float:
         return FLOPS_PER_MULTIPLY_ADD * rows * sum(size * scale.units(lengths) for scale, size in multiply_adds.items())
 
-    stream_bytes = inner_bytes = logit_bytes = 0.0
+    stream_bytes = inner_bytes = score_bytes = logit_bytes = 0.0
     for scale, size in sums.moved_bytes.items():
         if scale is WEIGHT:
             continue
         moved = rows * size * scale.units(lengths)
         if scale.part == "logits":
             logit_bytes += moved
+        elif scale.part == "attention_scores":
+            score_bytes += moved
         elif scale.shard_axis == "width":
             inner_bytes += moved
         else:
             stream_bytes += moved
 
-    attention = sum(layers * each.multiply_adds * _pairs(each, lengths) for each, layers in sums.attention.items())
+    attention = {
+        each: FLOPS_PER_MULTIPLY_ADD * rows * layers * each.multiply_adds * _pairs(each, lengths)
+        for each, layers in sums.attention.items()
+    }
     return Work(
         matmul_flops=flops(sums.multiply_adds),
         backward_matmul_flops=flops(sums.backward_multiply_adds),
-        attention_flops=FLOPS_PER_MULTIPLY_ADD * rows * attention,
+        attention_flops=sum(attention.values()),
+        fp32_attention_flops=sum(size for each, size in attention.items() if each.in_fp32),
+        joins_rows=any(each.keys.of_all_rows for each in attention),
+        score_bytes=score_bytes,
         stream_bytes=stream_bytes,
         inner_bytes=inner_bytes,
         logit_bytes=logit_bytes,

@@ -18,6 +18,7 @@ class Abilities(NamedTuple):
     splits: tuple[str, ...] = ()  # the parallel sizes of a Layout that may be above 1
     shardings_when_split: tuple[Sharding, ...] = ()
     offloads: bool = True
+    runs_fp16: bool = True
     replicates_on_several_gpus: bool = True  # if not, its ddp is for one GPU
 
 

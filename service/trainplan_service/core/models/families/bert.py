@@ -67,7 +67,8 @@ class Bert(Transformer):
         k = linear(g, x, self.paths.key, x.width, bias=True)
         v = linear(g, x, self.paths.value, x.width, bias=True)
         dropout = self.attention_probs_dropout_prob
-        mixed = attend(g, q, k, v, Heads(self.num_attention_heads, causal=False, dropout=dropout, softmax="plain"))
+        heads = Heads(self.num_attention_heads, causal=False, cached=False, dropout=dropout, softmax="plain")
+        mixed = attend(g, q, k, v, heads)
         projected = linear(g, mixed, self.paths.output, x.width, bias=True, to_stream=True)
         if self.drops_attention_output:
             projected = g.dropout(projected, self.hidden_dropout_prob)
@@ -159,7 +160,9 @@ class ModernBert(Transformer):
         normed = layer_norm(g, x, self.norm_bias) if norm_first else x
         joint = linear(g, normed, "attn.Wqkv", 3 * x.width, bias=self.attention_bias)
         q, k, v = (g.view(joint, x.width) for _ in range(3))
-        heads = Heads(self.num_attention_heads, causal=False, window=window, dropout=self.attention_dropout)
+        heads = Heads(
+            self.num_attention_heads, causal=False, cached=False, window=window, dropout=self.attention_dropout
+        )
         mixed = attend(g, rotary(g, q, keeps_dtype=True), rotary(g, k, keeps_dtype=True), v, heads)
         projected = linear(g, mixed, "attn.Wo", x.width, bias=self.attention_bias, to_stream=True)
         x = g.op(x, g.dropout(projected, self.attention_dropout))

@@ -108,8 +108,8 @@ class Phi(Decoder):
         k = linear(g, normed, "self_attn.k_proj", sizes.key_width, bias=True)
         v = linear(g, normed, "self_attn.v_proj", sizes.key_width, bias=True)
         if self.qk_layernorm:  # with a weight and a bias as wide as one head
-            q = g.op(q, saves=(q,), weight=g.vector(2 * sizes.head_dim))
-            k = g.op(k, saves=(k,), weight=g.vector(2 * sizes.head_dim))
+            q = g.op(q, saves=(q,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
+            k = g.op(k, saves=(k,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
         heads = Heads(self.num_attention_heads, dropout=self.attention_dropout, head_major=True)
         mixed = attend(g, rotary(g, q), rotary(g, k), v, heads)
         from_attention = linear(g, mixed, "self_attn.dense", x.width, bias=True, to_stream=True)

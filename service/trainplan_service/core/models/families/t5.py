@@ -51,10 +51,10 @@ class T5(Transformer):
     def _start_decoder(self, g: Graph, x: Tensor) -> Tensor:
         """The encoder's output stays for every decoder layer. The shared embedding makes a second gradient here."""
         encoded = g.towers["encoder"] = g.dropout(t5_norm(g, x), self.dropout_rate)
-        target = Tensor(stream(TARGET_TOKENS), x.width, g.recipe.bytes_per_weight)
+        target = Tensor(stream(TARGET_TOKENS), x.width, g.recipe.bytes_per("embeddings"))
         op = Op(inputs=(encoded,), output=target, saved=(encoded,))
         if g.trains_base:  # that gradient, and its sum with the first
-            gradient = Tensor(WEIGHT, self.vocab_size * self.hidden_size, g.recipe.bytes_per_weight)
+            gradient = Tensor(WEIGHT, self.vocab_size * self.hidden_size, target.element_bytes)
             op.backward_temporaries = (gradient, gradient)
         g.record(op)
         target.needs_grad = g.trains_base or g.recipe.embedding_needs_grad
@@ -62,7 +62,7 @@ class T5(Transformer):
 
     def _add_position_biases(self, g: Graph, x: Tensor, over_keys: tuple[Dimension, ...]) -> Tensor:
         """A tower's layers share its biases: a learned one for self-attention and, in the decoder, one of zeros."""
-        heads, element_bytes = self.num_attention_heads, g.recipe.bytes_per_weight
+        heads, element_bytes = self.num_attention_heads, g.recipe.bytes_per("others")
         biases = tuple(Tensor(shared_scores(x.positions, keys), heads, element_bytes) for keys in over_keys)
         table = g.vector(self.relative_attention_num_buckets * heads)
         return g.dropout(g.op(x, saves=biases, weight=table), self.dropout_rate)
@@ -87,6 +87,7 @@ class T5(Transformer):
             dropout=self.dropout_rate,
             softmax="plain",
             position_bias="zeros" if encoded else "learned",
+            cached=x.positions == TARGET_TOKENS,
         )
         projected = linear(g, attend(g, q, k, v, heads), f"{path}.o", x.width, to_stream=True)
         return g.op(x, g.dropout(projected, self.dropout_rate))
@@ -100,7 +101,7 @@ class T5(Transformer):
             y = gate(g, gates, values, name)
         else:
             y = activation(g, linear(g, normed, "DenseReluDense.wi", self.intermediate_size), name)
-        y = g.cast(g.dropout(y, self.dropout_rate), g.recipe.bytes_per_weight)
+        y = g.cast(g.dropout(y, self.dropout_rate), g.recipe.bytes_per("others"))
         return g.op(x, g.dropout(linear(g, y, "DenseReluDense.wo", x.width, to_stream=True), self.dropout_rate))
 
     def _predict(self, g: Graph, x: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ IMAGENET_SIZE = 224
 
 def _pixels(g: Graph, channels: int) -> Tensor:
     """The batch, which the training loop holds for the whole step."""
-    return g.new(Tensor(EXAMPLE, channels * g.recipe.image_size**2, g.recipe.bytes_per_weight))
+    return g.new(Tensor(EXAMPLE, channels * g.recipe.image_size**2, g.recipe.bytes_per("others")))
 
 
 class Vit(Transformer):
@@ -70,7 +70,7 @@ class Vit(Transformer):
             x.needs_grad = True
         # A position for each patch, the class token and its position, and the projection's bias.
         vectors = g.vector(((self.image_size // self.patch_size) ** 2 + 3) * self.hidden_size)
-        x = g.op(x, saves=(pixels,), weight=vectors, element_bytes=g.recipe.bytes_per_weight)
+        x = g.op(x, saves=(pixels,), weight=vectors, element_bytes=g.recipe.bytes_per("others"))
         return g.dropout(x, self.hidden_dropout_prob)
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ class Vit(Transformer):
         q = linear(g, normed, "attention.q_proj", x.width, bias=self.qkv_bias, older_names=("query",))
         k = linear(g, normed, "attention.k_proj", x.width, bias=self.qkv_bias, older_names=("key",))
         v = linear(g, normed, "attention.v_proj", x.width, bias=self.qkv_bias, older_names=("value",))
-        heads = Heads(self.num_attention_heads, causal=False, dropout=self.attention_probs_dropout_prob)
+        heads = Heads(self.num_attention_heads, causal=False, cached=False, dropout=self.attention_probs_dropout_prob)
         mixed = attend(g, q, k, v, heads)
         projected = linear(g, mixed, "attention.o_proj", x.width, bias=True, to_stream=True, older_names=("dense",))
         x = g.op(x, g.dropout(projected, self.hidden_dropout_prob))

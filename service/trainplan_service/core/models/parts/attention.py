@@ -1,11 +1,12 @@
-"""Attention, by the kernel that transformers and PyTorch would pick on an Ampere or later GPU."""
+"""Attention, by the kernel that transformers and PyTorch would pick on the card."""
 
 from typing import Literal, NamedTuple
 
 from trainplan_service.core.models.description import FULL, HALF, AttentionWork, Op, Tensor
-from trainplan_service.core.models.dimensions import inner, scores, shared_scores
+from trainplan_service.core.models.dimensions import Dimension, inner, key_value_cache, scores, shared_scores
 from trainplan_service.core.models.graph import Graph, factors_to_save
 from trainplan_service.core.models.parts.activations import soft_cap, softmax
+from trainplan_service.core.models.recipe import SdpaKernel
 
 LARGEST_GROUPED_HEAD = 256  # Above this, transformers repeats the keys itself and does not pass enable_gqa.
 
@@ -13,6 +14,7 @@ LARGEST_GROUPED_HEAD = 256  # Above this, transformers repeats the keys itself a
 class Heads(NamedTuple):
     total: int
     causal: bool = True
+    cached: bool = True  # where the model's key-value cache is on; an encoder has none
     window: int | None = None
     dropout: float = 0.0
     softmax: Literal["fp32", "plain", "sinks"] = "fp32"  # how the eager kernel takes it
@@ -22,26 +24,64 @@ class Heads(NamedTuple):
 
 
 def rotary(g: Graph, x: Tensor, keeps_dtype: bool = False) -> Tensor:
-    """x cos + rotate_half(x) sin. The tables have the weights' dtype, and nothing of x's size is saved."""
+    """x cos + rotate_half(x) sin. The tables have the embeddings' dtype, and nothing of x's size is saved."""
     if g.recipe.fused_kernels:
         return g.op(x)
-    element_bytes = x.element_bytes if keeps_dtype else max(x.element_bytes, g.recipe.bytes_per_weight)
+    element_bytes = x.element_bytes if keeps_dtype else max(x.element_bytes, g.recipe.bytes_per("embeddings"))
     return g.op(x, backward_temporaries=2, kernels=4, element_bytes=element_bytes)
 
 
 def attend(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """softmax(q k) v. With grouped queries, k and v are narrower than q."""
-    kernel = g.recipe.attention
-    masked = kernel == "sdpa" and heads.window is not None and g.recipe.past_window
-    _note_work(g, q, k, v, heads, skips_pairs=kernel != "eager" and not masked and heads.position_bias is None)
-    if kernel == "eager":
-        return _eager(g, q, k, v, heads, returns_shares=True)
-    if k.width < q.width and kernel == "sdpa" and (masked or q.width > heads.total * LARGEST_GROUPED_HEAD):
+    if g.recipe.use_cache and heads.cached:
+        k, v = _copy_to_cache(g, k), _copy_to_cache(g, v)
+    if g.recipe.attention == "eager":
+        _note_work(g, q, k, v, heads, skips_pairs=False)
+        return _eager(g, q, k, v, heads)
+    if g.recipe.attention == "flash_attention":
+        return _flash_attention(g, q, k, v, heads)
+    return _sdpa(g, q, k, v, heads)
+
+
+def _copy_to_cache(g: Graph, x: Tensor) -> Tensor:
+    """DynamicCache appends with torch.cat, and attention goes on with that copy."""
+    copy = Tensor(x.scale, x.width, x.element_bytes)
+    return g.record(Op((x,), copy, cached_as=key_value_cache(x.positions)))
+
+
+def _flash_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
+    """It takes no mask. transformers cuts the padding out for it, and pads a copy of its output again."""
+    _note_work(g, q, k, v, heads, skips_pairs=True)
+    q, k, v = g.cast(q, HALF), g.cast(k, HALF), g.cast(v, HALF)
+    if not g.recipe.padding_mask:
+        return _fused(g, q, k, v, heads, masked=False)
+    return g.op(_fused(g, g.op(q), g.op(k), g.op(v), heads, masked=False))
+
+
+def _sdpa(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
+    """transformers' sdpa_attention_forward, and then PyTorch's scaled_dot_product_attention."""
+    recipe = g.recipe
+    masked = recipe.padding_mask or recipe.joins_rows or (heads.window is not None and recipe.past_window)
+    if k.width < q.width and (masked or q.width > heads.total * LARGEST_GROUPED_HEAD):
         k, v = g.op(k, width=q.width), g.op(v, width=_output_width(q, k, v))  # repeated for every head
     q, k, v = g.for_matmul(q), g.for_matmul(k), g.for_matmul(v)
-    if q.element_bytes == FULL and k.width < q.width:  # Only the math kernel takes grouped queries in fp32.
-        return _eager(g, q, k, v, heads, returns_shares=False)
-    return _fused(g, q, k, v, heads, masked)
+
+    kernel = _sdpa_kernel(g, q, k, v, masked)
+    if kernel == "math":
+        _note_work(g, q, k, v, heads, skips_pairs=False, in_fp32=True)
+        return _math(g, q, k, v, heads)
+    _note_work(g, q, k, v, heads, skips_pairs=not masked and heads.position_bias is None)
+    output = _fused(g, q, k, v, heads, masked)
+    return g.op(output) if heads.head_major and kernel == "flash" else output
+
+
+def _sdpa_kernel(g: Graph, q: Tensor, k: Tensor, v: Tensor, masked: bool) -> SdpaKernel:
+    """The first that takes these inputs (aten/src/ATen/native/transformers/cuda/sdp_utils.cpp)."""
+    best = g.recipe.best_sdpa_kernel
+    if best == "flash" and q.element_bytes == HALF and k.width == v.width and not masked:
+        return "flash"
+    has_grouped_queries = k.width < q.width
+    return "math" if best == "math" or has_grouped_queries else "memory_efficient"
 
 
 def _output_width(q: Tensor, k: Tensor, v: Tensor) -> int:
@@ -49,55 +89,70 @@ def _output_width(q: Tensor, k: Tensor, v: Tensor) -> int:
     return v.width * queries_per_key
 
 
-def _note_work(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, skips_pairs: bool) -> None:
+def _keys(g: Graph, k: Tensor) -> Dimension:
+    """That each query is scored against."""
+    return k.positions._replace(of_all_rows=g.recipe.joins_rows)
+
+
+def _note_work(
+    g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, skips_pairs: bool, in_fp32: bool = False
+) -> None:
     """A kernel that is handed a mask or a bias computes every pair, hidden or not."""
     work = AttentionWork(
         queries=q.positions,
-        keys=k.positions,
+        keys=_keys(g, k),
         multiply_adds=q.width + _output_width(q, k, v),
         causal=heads.causal and skips_pairs,
         window=heads.window if skips_pairs else None,
+        in_fp32=in_fp32,
     )
     g.blocks[-1].attention.append(work)
 
 
 def _fused(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, masked: bool) -> Tensor:
     """Flash, or the memory-efficient kernel, which takes masks and biases and keeps them."""
+    pairs = scores(q.positions, _keys(g, k))
     output = Tensor(inner(q.positions), _output_width(q, k, v), q.element_bytes)
     log_sum_exp = Tensor(inner(q.positions), heads.total, FULL)
     op = Op(inputs=(q, k, v), output=output, saved=(q, k, v, output, log_sum_exp))
-    if masked:
-        op.saved += (Tensor(scores(q.positions, k.positions), 1, q.element_bytes),)
-    if heads.position_bias == "learned":  # Each layer makes it contiguous.
+    if masked:  # Each layer turns the mask into a bias of its own, or adds it to its position bias.
+        op.saved += (Tensor(pairs, heads.total if heads.position_bias else 1, q.element_bytes),)
+    elif heads.position_bias == "learned":  # Each layer makes it contiguous.
         op.saved += (Tensor(shared_scores(q.positions, k.positions), heads.total, q.element_bytes),)
     if heads.position_bias and g.trains_base:  # Its gradient is made for every row.
-        op.backward_temporaries = (Tensor(scores(q.positions, k.positions), heads.total, q.element_bytes),)
-    g.record(op)
-    is_flash = q.element_bytes == HALF and k.width == v.width and not masked
-    if heads.head_major and is_flash and g.recipe.attention == "sdpa":
-        return g.op(output)
-    return output
+        op.backward_temporaries = (Tensor(pairs, heads.total, q.element_bytes),)
+    return g.record(op)
 
 
-def _eager(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, returns_shares: bool) -> Tensor:
+def _math(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
+    """PyTorch's last resort. It works on fp32 copies, with keys and values repeated for every head."""
+    queries = g.op(q, element_bytes=FULL)
+    keys = g.op(k, width=q.width, element_bytes=FULL)
+    values = g.op(v, width=_output_width(q, k, v), element_bytes=FULL)
+
+    pairs = scores(q.positions, _keys(g, k))
+    products = g.op(queries, keys, saves=factors_to_save(queries, keys), scale=pairs, width=heads.total)
+    shares = g.dropout(softmax(g, products), heads.dropout)
+    mixed = g.op(values, shares, saves=factors_to_save(shares, values), scale=inner(q.positions))
+    return g.op(mixed, element_bytes=q.element_bytes)  # a token-major copy
+
+
+def _eager(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """In plain operations. Each matmul copies its inputs, with keys and values repeated for every head."""
     element_bytes = HALF if g.recipe.autocast else q.element_bytes
     queries = g.op(q, element_bytes=element_bytes)
     keys = g.op(k, width=q.width, element_bytes=element_bytes)
     values = g.op(v, width=_output_width(q, k, v), element_bytes=element_bytes)
 
-    pairs = scores(q.positions, k.positions)
+    pairs = scores(q.positions, _keys(g, k))
     products = g.op(queries, keys, saves=factors_to_save(queries, keys), scale=pairs, width=heads.total)
     scaled = g.op(products)
     if heads.capped:
         scaled = soft_cap(g, scaled)
-    if heads.causal or heads.window or heads.position_bias:  # The mask or bias has the weights' dtype.
-        scaled = g.op(scaled, element_bytes=max(element_bytes, g.recipe.bytes_per_weight))
+    if heads.causal or heads.window or heads.position_bias or g.recipe.padding_mask:
+        scaled = g.op(scaled, element_bytes=max(element_bytes, g.recipe.bytes_per("embeddings")))  # plus the mask
 
-    shares = g.dropout(_shares(g, scaled, q, v, heads), heads.dropout)
-    if returns_shares:
-        g.hold(shares)
-    shares = g.for_matmul(shares)
+    shares = g.for_matmul(g.hold(g.dropout(_shares(g, scaled, q, v, heads), heads.dropout)))
     mixed = g.op(values, shares, saves=factors_to_save(shares, values), scale=inner(q.positions))
     return g.op(mixed)  # a token-major copy
 

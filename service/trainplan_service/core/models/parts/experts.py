@@ -68,7 +68,7 @@ class ExpertsMlp(NamedTuple):
         weight = matrix(g, self.experts * rows, columns, quantizable=g.recipe.quantize_experts)
         weight = weight._replace(rows_plus_columns=self.experts * (rows + columns))
         # Autocast does not cover grouped_mm, so x takes the weight's dtype.
-        x = g.cast(x, HALF if g.recipe.quantization else g.recipe.bytes_per_weight)
+        x = g.cast(x, HALF if weight.is_quantized else g.recipe.bytes_per("others"))
         op = Op(
             inputs=(x,),
             output=Tensor(x.scale.on_inside, self.per_token * rows, x.element_bytes),

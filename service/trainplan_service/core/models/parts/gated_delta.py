@@ -47,13 +47,14 @@ class GatedDeltaNet(NamedTuple):
 
     def _convolve(self, g: Graph, x: Tensor) -> Tensor:
         """Each channel along the tokens. x is first cast to the weight's dtype, and autocast casts it back."""
-        source = g.for_matmul(g.cast(x, g.recipe.bytes_per_weight))
+        source = g.for_matmul(g.cast(x, g.recipe.bytes_per("others")))
         convolved = g.op(source, saves=(source,), weight=g.vector(x.width * self.convolution_kernel))
         return activation(g, convolved, self.activation)
 
     def _gated_norm(self, g: Graph, x: Tensor, z: Tensor) -> Tensor:
         """(weight * normalize(x).to(x.dtype) * silu(z.float())).to(x.dtype)"""
-        weighted = times_weight(g, g.cast(normalize(g, x), x.element_bytes), g.vector(self.value_head_dim))
+        weight = g.vector(self.value_head_dim, kind="norms")
+        weighted = times_weight(g, g.cast(normalize(g, x), x.element_bytes), weight)
         return g.cast(g.multiply(weighted, activation(g, g.cast(z, FULL), "silu")), x.element_bytes)
 
     def _delta_rule(self, g: Graph, q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor) -> Tensor:

@@ -16,16 +16,16 @@ def language_head(
     g: Graph, x: Tensor, vocabulary: int, *, tied: bool, capped: bool = False, bias: bool = False, upcasts: bool = True
 ) -> Tensor:
     """Logits over the vocabulary, and the loss. `upcasts` is transformers' `logits.float()`, which T5 lacks."""
-    weight = matrix(g, vocabulary, x.width)
+    weight = matrix(g, vocabulary, x.width, kind="embeddings")
     adapted = is_adapted(g, "lm_head", older_names=("embed_out",), in_all_linear=False)
     if g.recipe.loss == "fused_linear" and not adapted:
         if bias:
-            x = g.apply_in_place(g.vector(vocabulary), x)
+            x = g.apply_in_place(g.vector(vocabulary, kind="embeddings"), x)
         return _fused_linear_loss(g, x, weight, vocabulary, tied)
 
     output = matmul(g, g.hold(x), weight, vocabulary, logits(x.positions), tied)
     if bias:
-        output = g.apply_in_place(g.vector(vocabulary), output)
+        output = g.apply_in_place(g.vector(vocabulary, kind="embeddings"), output)
     if adapted:
         output = add_adapter(g, x, output)
     if capped:
@@ -74,7 +74,7 @@ def _fused_linear_loss(g: Graph, x: Tensor, weight: Weight, vocabulary: int, tie
         multiply_adds=weight.elements,
         second_factor_needs_grad=weight.trained,
     )
-    if weight.trained and g.recipe.bytes_per_weight == HALF:
+    if weight.trained and g.recipe.bytes_per("embeddings") == HALF:
         op.backward_temporaries += (Tensor(WEIGHT, weight.elements, FULL),)
     if weight.trained and tied:
         op.waiting_gradient_bytes = weight.stored_bytes

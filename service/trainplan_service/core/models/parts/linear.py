@@ -2,9 +2,10 @@
 
 from fractions import Fraction
 
-from trainplan_service.core.models.description import BYTE, FULL, Op, Tensor, Weight
-from trainplan_service.core.models.dimensions import TOKENS, WEIGHT, Scale, stream
+from trainplan_service.core.models.description import BYTE, FULL, HALF, Op, Tensor, Weight
+from trainplan_service.core.models.dimensions import CAST_CACHE, TOKENS, WEIGHT, Scale, stream
 from trainplan_service.core.models.graph import Graph
+from trainplan_service.core.schema.job import WeightKind
 
 # Bytes for each weight in bitsandbytes (Dettmers et al., QLoRA, section 3). NF4 has an fp32 scale for each 64 weights.
 # Double quantisation stores those in 8 bits, with an fp32 scale for each 256 of them. Int8's scale a row is left out.
@@ -30,14 +31,13 @@ def is_adapted(g: Graph, path: str, older_names: tuple[str, ...] = (), in_all_li
     return adapted
 
 
-def matrix(g: Graph, rows: int, columns: int, quantizable: bool = False) -> Weight:
+def matrix(g: Graph, rows: int, columns: int, quantizable: bool = False, kind: WeightKind = "others") -> Weight:
     """A matrix of the base model."""
     elements = rows * columns
     if quantizable and g.recipe.quantization:
         stored_bytes = int(elements * QUANTIZED_BYTES[g.recipe.quantization])
-    else:
-        stored_bytes = elements * g.recipe.bytes_per_weight
-    return Weight(elements, stored_bytes, trained=g.trains_base, rows_plus_columns=rows + columns)
+        return Weight(elements, stored_bytes, trained=False, rows_plus_columns=rows + columns)
+    return g.vector(elements, kind=kind)._replace(rows_plus_columns=rows + columns)
 
 
 def adapter(g: Graph, rows: int, columns: int) -> Weight:
@@ -53,7 +53,7 @@ def matmul(g: Graph, x: Tensor, weight: Weight, width: int, scale: Scale, tied: 
     A `tied` weight is counted where the embedding has it. `uses` is how often each element of the weight is multiplied
     for one unit of `scale`, as a convolution's is for every pixel.
     """
-    x = g.for_matmul(x)
+    x = g.cast(x, HALF) if weight.is_quantized else g.for_matmul(x)
     op = Op(
         inputs=(x,),
         output=Tensor(scale, width, x.element_bytes),
@@ -67,7 +67,7 @@ def matmul(g: Graph, x: Tensor, weight: Weight, width: int, scale: Scale, tied: 
         op.inputs = (x, g.new(copy))
         op.backward_temporaries = (copy,)
     elif weight.stored_bytes > copy.bytes:  # Autocast makes a 16-bit copy.
-        op.inputs = (x, g.record(Op(inputs=(), output=copy, in_autocast_cache=weight.trained)))
+        op.inputs = (x, g.record(Op(inputs=(), output=copy, cached_as=CAST_CACHE if weight.trained else None)))
         if weight.trained:  # The copy's gradient is made before the fp32 one.
             op.backward_temporaries = (copy,)
         if x.needs_grad:
@@ -93,6 +93,8 @@ def linear(
     """
     scale = x.scale.on_stream if to_stream else x.scale.on_inside
     y = matmul(g, x, matrix(g, width, x.width, quantizable=True), width, scale)
+    if g.recipe.quantization:  # bitsandbytes casts the result back to the input's dtype, even under autocast.
+        y = g.cast(y, x.element_bytes)
     if bias:
         y = g.apply_in_place(g.vector(width), y)
     return add_adapter(g, x, y) if is_adapted(g, path, older_names) else y
@@ -113,16 +115,17 @@ def add_adapter(g: Graph, x: Tensor, y: Tensor) -> Tensor:
 
 def embedding(g: Graph, path: str, vocabulary: int, width: int, tied: bool = False) -> Tensor:
     """A table of token vectors. If the head is tied to it, the head's gradient waits until this one is made."""
-    weight = matrix(g, vocabulary, width)._replace(is_embedding=True)
-    op = Op(inputs=(), output=Tensor(stream(TOKENS), width, g.recipe.bytes_per_weight), weight=weight)
+    element_bytes = g.recipe.bytes_per("embeddings")
+    weight = matrix(g, vocabulary, width, kind="embeddings")._replace(is_embedding=True)
+    op = Op(inputs=(), output=Tensor(stream(TOKENS), width, element_bytes), weight=weight)
     if tied:
         g.tied_elements = weight.elements
     if tied and weight.trained:
         op.waiting_gradient_bytes = -weight.stored_bytes
         # The head's gradient is a transposed view, which autograd cannot add to in place, unless a cast copied it.
-        was_cast = g.recipe.autocast and g.recipe.bytes_per_weight == FULL
+        was_cast = g.recipe.autocast and element_bytes == FULL
         if not was_cast:
-            op.backward_temporaries = (Tensor(WEIGHT, weight.elements, g.recipe.bytes_per_weight),)
+            op.backward_temporaries = (Tensor(WEIGHT, weight.elements, element_bytes),)
     x = g.record(op)
     if g.recipe.embedding_needs_grad:
         x.needs_grad = True

@@ -13,7 +13,7 @@ class Norm(Protocol):
 
 def llama_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
     """weight * normalize(x.float()).to(x.dtype)"""
-    weight = g.vector(weights or x.width)
+    weight = g.vector(weights or x.width, kind="norms")
     if g.recipe.fused_kernels:
         return _one_kernel(g, x, weight)
     return times_weight(g, g.cast(normalize(g, x), x.element_bytes), weight)
@@ -21,7 +21,7 @@ def llama_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
 
 def gemma_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
     """(weight * normalize(x.float())).to(x.dtype)"""
-    weight = g.vector(weights or x.width)
+    weight = g.vector(weights or x.width, kind="norms")
     if g.recipe.fused_kernels:
         return _one_kernel(g, x, weight)
     return g.cast(times_weight(g, normalize(g, x), weight), x.element_bytes)
@@ -29,10 +29,10 @@ def gemma_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
 
 def t5_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
     """weight * normalize(x).to(weight.dtype). Only the variance is taken in fp32, so x is saved in both forms."""
-    weight = g.vector(weights or x.width)
+    weight = g.vector(weights or x.width, kind="norms")
     if g.recipe.fused_kernels:
         return _one_kernel(g, x, weight)
-    return times_weight(g, g.cast(normalize(g, x, also_saves=(x,)), g.recipe.bytes_per_weight), weight)
+    return times_weight(g, g.cast(normalize(g, x, also_saves=(x,)), g.recipe.bytes_per("norms")), weight)
 
 
 def olmo_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
@@ -44,7 +44,7 @@ def olmo_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
 def layer_norm(g: Graph, x: Tensor, bias: bool = True) -> Tensor:
     if not g.recipe.fused_kernels:
         x = g.upcast(x)
-    return _one_kernel(g, x, g.vector(2 * x.width if bias else x.width))
+    return _one_kernel(g, x, g.vector(2 * x.width if bias else x.width, kind="norms"))
 
 
 def normalize(g: Graph, x: Tensor, also_saves: tuple[Tensor, ...] = ()) -> Tensor:
@@ -54,7 +54,7 @@ def normalize(g: Graph, x: Tensor, also_saves: tuple[Tensor, ...] = ()) -> Tenso
 
 
 def times_weight(g: Graph, normed: Tensor, weight: Weight) -> Tensor:
-    element_bytes = max(normed.element_bytes, g.recipe.bytes_per_weight)
+    element_bytes = max(normed.element_bytes, g.recipe.bytes_per("norms"))
     if weight.trained:  # The weight's gradient is a product of the output's size, which is then summed.
         return g.op(normed, saves=(normed,), backward_temporaries=1, weight=weight, element_bytes=element_bytes)
     return g.op(normed, weight=weight, element_bytes=element_bytes)

@@ -36,6 +36,7 @@ TRAINER = TrainerSpec(
         has_max_steps_per_epoch=True,
     ),
     abilities=Abilities(
+        runs_fp16=False,
         shardings=("ddp", "fsdp", "hybrid"),
         splits=("tensor_parallel_size", "context_parallel_size"),
         shardings_when_split=("fsdp",),
