@@ -7,7 +7,7 @@ from trainplan_service.core.batch.releases import NEWEST
 from trainplan_service.core.batch.steps import StepInputs, Steps, given_max_steps
 from trainplan_service.core.exact import rational
 from trainplan_service.core.explain import exact_number, rounded_float
-from trainplan_service.core.trainers.transformers.steps import measure_epoch, train_for_steps
+from trainplan_service.core.trainers.transformers import steps as transformers_steps
 
 # These hold when a config gives neither warmup_ratio nor warmup_steps.
 DEFAULT_WARMUP_RATIO = 0.03
@@ -16,10 +16,12 @@ MOST_DEFAULT_WARMUP = 100
 
 def count_steps(given: StepInputs) -> Steps:
     trainer = given._replace(release=NEWEST)
-    epoch = measure_epoch(trainer)
+    if not given.run.max_steps and _leaves_steps_to_trainer(given):
+        return transformers_steps.count_steps(trainer)
+    epoch = transformers_steps.measure_epoch(trainer)
     if given.run.max_steps:
-        return train_for_steps(trainer, epoch, given_max_steps(given, given.run.max_steps))
-    return train_for_steps(trainer, epoch, _steps_in_epochs(given, "total steps"))
+        return transformers_steps.train_for_steps(trainer, epoch, given_max_steps(given, given.run.max_steps))
+    return transformers_steps.train_for_steps(trainer, epoch, _steps_in_epochs(given, "total steps"))
 
 
 def count_warmup(given: StepInputs, planned: int) -> int:
@@ -50,7 +52,36 @@ def count_warmup(given: StepInputs, planned: int) -> int:
     return warmup
 
 
+def _leaves_steps_to_trainer(given: StepInputs) -> bool:
+    """A very short packed run comes to no steps, which Trainer takes for no max_steps."""
+    return _steps_in_epochs(given._replace(explanation=None), "total steps") == 0
+
+
 def _steps_in_epochs(given: StepInputs, quantity: str) -> int:
+    """See calculate_total_num_steps in Axolotl's utils/trainer.py."""
+    if given.run.packing or given.run.dataset_tokens:
+        return _packed_steps(given, quantity)
+    return _unpacked_steps(given, quantity)
+
+
+def _packed_steps(given: StepInputs, quantity: str) -> int:
+    """T = floor(E max(floor(D / (m g w)), 1)), less ceil(E) under drop_last."""
+    rows, epochs, size, explanation = given.rows, given.run.epochs or 1, given.batch.size, given.explanation
+    whole_steps = max(rows // size, 1)
+    in_epochs = floor(whole_steps * epochs)
+    steps = max(in_epochs - ceil(epochs), 0) if given.run.drop_last else in_epochs
+    if explanation:
+        explanation.add("whole steps per epoch", f"max(floor({rows:,} / {size:,}), 1)", whole_steps)
+        product = f"{whole_steps:,} x {exact_number(epochs)} epochs"
+        formula = rounded_float(floor, product, exact=whole_steps * rational(epochs), double=whole_steps * epochs)
+        if given.run.drop_last:
+            explanation.add("steps before drop_last", formula, in_epochs)
+            formula = f"max({in_epochs:,} - {ceil(epochs):,}, 0); Axolotl takes one step off each epoch"
+        explanation.add(quantity, formula, steps)
+    return steps
+
+
+def _unpacked_steps(given: StepInputs, quantity: str) -> int:
     """T = ceil(D E / (m g w)). It can be fewer than Trainer's epochs have, which cuts the last one short."""
     rows, epochs, size = given.rows, given.run.epochs or 1, given.batch.size
     quotient = max(rows * epochs / size, ulp(0))  # However small, it is above 0.
