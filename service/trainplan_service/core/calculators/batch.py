@@ -51,7 +51,7 @@ def compute_batch(request: ComputeBatchRequest, catalog: Catalog) -> ComputeBatc
     hint = "give the examples in one GPU's micro batch"
     batch = Batch(
         micro=required(request.per_device_batch_size, "per_device_batch_size", hint),
-        accumulation=request.gradient_accumulation_steps or 1,
+        accumulation=request.gradient_accumulation_steps or request.DEFAULT_GRADIENT_ACCUMULATION_STEPS,
         ranks=data_parallel_size(request, ""),
     )
     explanation = Explanation() if request.explain else None
@@ -158,7 +158,7 @@ def _follow_batch(
         schedule = dataset.schedule(batch, explanation)
         warnings = schedule_warnings(dataset, batch, schedule)
     layout = Layout(
-        gpu_count=request.gpu_count or 1,
+        gpu_count=request.gpu_count or ComputeBatchRequest.DEFAULT_GPU_COUNT,
         per_device_batch_size=batch.micro,
         gradient_accumulation_steps=batch.accumulation,
         tensor_parallel_size=request.tensor_parallel_size,
