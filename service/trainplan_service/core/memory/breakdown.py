@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from trainplan_service.core.explain import gib, number, row
-from trainplan_service.core.memory.footprint import CUDA_CONTEXT_BYTES, FRAGMENTATION_PARTS, Footprint, Line
+from trainplan_service.core.memory.allocator import lost_bytes
+from trainplan_service.core.memory.footprint import CUDA_CONTEXT_BYTES, Footprint, Line
 from trainplan_service.core.memory.host import HOST_MEMORY_SHARE, HostLine
 from trainplan_service.core.memory.shares import Term
 from trainplan_service.core.models.dimensions import Part
@@ -63,7 +64,7 @@ class Peak(NamedTuple):
         return [MemoryItem(name, size) for name, size in sizes.items() if size]
 
 
-def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak) -> list[ExplanationRow]:
+def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak, batch: int) -> list[ExplanationRow]:
     trained = answer.trainable_parameter_count
     rows = [
         row("parameters", f"{trained:,} trained + {answer.parameter_count - trained:,} frozen", answer.parameter_count)
@@ -75,14 +76,14 @@ def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak
 
     allocated = gib(answer.peak_allocated_bytes)
     outside = gib(memory.outside)
-    fragmentation = gib(memory.fragmentation(answer.peak_allocated_bytes))
+    fragmentation = gib(memory.fragmentation(batch=batch))
     items = " + ".join(gib(item.bytes) for item in answer.breakdown)
     uncounted = f"{gib(CUDA_CONTEXT_BYTES)} CUDA context + {gib(memory.nccl)} NCCL + {gib(memory.paged)} paged state"
-    freed_and_taken = f"({allocated} - {gib(memory.resident)} that stays allocated)"
+    holes = " + ".join(f"{gib(size)} {cause}" for cause, size in lost_bytes(memory.holes, batch).items() if size)
     rows += [
         row("peak allocated", f"{items}; at the fullest moment of the {answer.peak_phase} phase", allocated),
         row("outside PyTorch's count", uncounted, outside),
-        row("fragmentation", f"{freed_and_taken} / {FRAGMENTATION_PARTS}", fragmentation),
+        row("fragmentation", f"{holes}; cached blocks that each may leave unused", fragmentation),
         row("required", f"{allocated} + {outside} + {fragmentation}", gib(answer.required_bytes)),
     ]
     return rows

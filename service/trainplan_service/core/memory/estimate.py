@@ -63,7 +63,7 @@ def memory_of(workload: Workload, layout: Layout, gpu: Gpu | None, explain: bool
         answer.verdict = needs.verdict(batch, room)
         answer.max_per_device_batch_size = needs.largest_batch(room)
     if explain:
-        answer.explanation = explain_memory(answer, needs.gpu, peak) + _explain_verdicts(answer, needs, layout)
+        answer.explanation = explain_memory(answer, needs.gpu, peak, batch) + _explain_verdicts(answer, needs, layout)
     return answer
 
 

@@ -1,11 +1,12 @@
 """A placement's memory at one sequence length: the peak, what a card must have beyond it, and the verdict."""
 
+from bisect import bisect_right
 from functools import lru_cache
-from math import isqrt
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.limits import INT32_MAX
+from trainplan_service.core.memory.allocator import SizedHole, lost_bytes
 from trainplan_service.core.memory.evaluating import evaluation_batch, evaluation_of
 from trainplan_service.core.memory.moments import Moment, Moments, moments
 from trainplan_service.core.memory.shares import Term
@@ -18,9 +19,6 @@ MIB = 2**20
 # The upper figures of Stas Bekman's Machine Learning Engineering: 0.5 to 0.9 GiB for the context, 1.5 GiB for NCCL.
 CUDA_CONTEXT_BYTES = 920 * MIB
 NCCL_BYTES = 1536 * MIB
-# Only memory that is freed and taken again can fragment. On one GPU in IBM's fms-acceleration runs, nvidia-smi shows
-# about 30% of that memory on top of the peak, some of it cache that would be given back. We allow one part in four.
-FRAGMENTATION_PARTS = 4
 
 
 class Line(NamedTuple):
@@ -35,18 +33,10 @@ class Line(NamedTuple):
     def bytes(self, batch: int) -> int:
         return self.fixed + self.per_example * batch + self.per_pair_of_examples * batch**2
 
-    def largest_batch(self, most_bytes: int) -> int:
-        room, linear, square = most_bytes - self.fixed, self.per_example, self.per_pair_of_examples
-        if room < 0:
-            return 0
-        if square:  # the quadratic formula
-            return (isqrt(linear**2 + 4 * square * room) - linear) // (2 * square)
-        return room // linear if linear else INT32_MAX
-
 
 class Footprint(NamedTuple):
     lines: list[Line]
-    resident: int  # bytes that are allocated once, and so do not fragment
+    holes: list[SizedHole]
     nccl: int
     paged: int
     host_fixed: int  # bytes on each node
@@ -63,26 +53,23 @@ class Footprint(NamedTuple):
     def fullest_line(self, batch: int) -> Line:
         return max(self.lines, key=lambda line: line.bytes(batch))
 
-    def fragmentation(self, peak: int) -> int:
-        return (peak - self.resident) // FRAGMENTATION_PARTS
+    def fragmentation(self, *, batch: int) -> int:
+        return sum(lost_bytes(self.holes, batch).values())
 
-    def required(self, peak: int) -> int:
-        return peak + self.outside + self.fragmentation(peak)
+    def required(self, *, batch: int) -> int:
+        return self.peak(batch) + self.outside + self.fragmentation(batch=batch)
 
-    def verdict(self, peak: int, usable: int) -> Verdict:
-        if self.required(peak) <= usable:
+    def verdict(self, usable: int, *, batch: int) -> Verdict:
+        if self.required(batch=batch) <= usable:
             return "fits"
-        return "tight" if peak + self.outside <= usable else "does_not_fit"
+        return "tight" if self.peak(batch) + self.outside <= usable else "does_not_fit"
 
     def largest_batch(self, usable: int) -> int:
-        """Whose verdict is fits."""
-        highest = self._highest_peak(usable)
-        return min(INT32_MAX, *[line.largest_batch(highest) for line in self.lines])
-
-    def _highest_peak(self, usable: int) -> int:
-        """`required` solved for the peak. The largest x with x + x // n <= room is room - (room + 1) // (n + 1)."""
-        room = usable - self.outside - self.resident
-        return self.resident + room - (room + 1) // (FRAGMENTATION_PARTS + 1)
+        """Whose verdict is fits. `required` never falls as the batch grows, so a bisection finds it."""
+        most = 1
+        while most < INT32_MAX and self.required(batch=most) <= usable:
+            most = min(2 * most, INT32_MAX)
+        return bisect_right(range(1, most + 1), usable, lo=most // 2, key=lambda batch: self.required(batch=batch))
 
     def host(self, batch: int) -> int:
         return self.host_fixed + self.host_per_example * batch
@@ -93,17 +80,19 @@ def footprint(workload: Workload, placement: Placement, accumulation: int, eval_
     eval_batch = evaluation_batch(workload, eval_batch)
     evaluates = evaluation_of(workload) if eval_batch else None
     lines: list[Line] = []
+    holes: list[SizedHole] = []
     for recipe, positions in workload.batches_to_cover():
         found = moments(workload.architecture, recipe, workload.job.optimizer, placement, accumulation, evaluates)
         lengths = workload.lengths(positions)
         units = _units(found.scales, lengths, placement.context)
         lines += _lines(found, lengths, units, workload.rows, eval_batch)
+        holes += _holes(found, units, workload.rows, eval_batch)
 
     # The last recipe is the workload's own.
     offloaded_per_row = max([_bytes(terms, units).per_row for terms in found.checkpoints_on_host], default=0)
     return Footprint(
         lines=lines,
-        resident=found.resident,
+        holes=holes,
         nccl=NCCL_BYTES if placement.gpus > 1 else 0,
         paged=found.paged,
         host_fixed=placement.per_node * found.host,
@@ -150,6 +139,17 @@ def _lines(found: Moments, lengths: Lengths, units: dict[Scale, int], rows: int,
         fixed += eval_batch * rows * per_row + (eval_batch * rows) ** 2 * per_pair
         lines.append(Line(moment.apart_from_tensors + fixed, 0, moment, lengths))
     return lines
+
+
+def _holes(found: Moments, units: dict[Scale, int], rows: int, eval_batch: int) -> list[SizedHole]:
+    holes = []
+    for hole in found.training_holes:
+        fixed, per_row, per_pair = _bytes(hole.terms, units)
+        holes.append(SizedHole(hole.cause, fixed, per_example=rows * per_row, per_pair_of_examples=rows**2 * per_pair))
+    for hole in found.evaluation_holes:
+        fixed, per_row, per_pair = _bytes(hole.terms, units)
+        holes.append(SizedHole(hole.cause, fixed + eval_batch * rows * per_row + (eval_batch * rows) ** 2 * per_pair))
+    return holes
 
 
 def least_state_bytes(workload: Workload, placement: Placement) -> int:

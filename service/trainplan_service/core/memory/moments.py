@@ -7,6 +7,7 @@ from trainplan_service.core.engines import engine_of
 from trainplan_service.core.engines.engine import Buffers, Model, OptimizerBytes, States
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.memory import whole_model
+from trainplan_service.core.memory.allocator import Hole, evaluation_holes, requests_of, training_holes
 from trainplan_service.core.memory.evaluating import Evaluation
 from trainplan_service.core.memory.liveness import Ledger, fullest
 from trainplan_service.core.memory.shares import Cuts, Tensors, Term, Waiting, fullest_shares, share_of
@@ -41,6 +42,8 @@ class StageMoments(NamedTuple):
     training: list[Moment]
     evaluating: list[Moment]
     checkpoints_on_host: tuple[Term, ...]
+    training_holes: list[Hole]
+    evaluation_holes: list[Hole]
 
 
 class Moments(NamedTuple):
@@ -50,7 +53,8 @@ class Moments(NamedTuple):
     training: list[Moment]
     evaluating: list[Moment]
     loading_and_saving: list[Moment]
-    resident: int  # the least of any stage
+    training_holes: list[Hole]
+    evaluation_holes: list[Hole]
     paged: int  # the most of any stage
     host: int  # the same
     checkpoints_on_host: list[tuple[Term, ...]]  # for each stage that has any
@@ -80,7 +84,8 @@ def moments(
             *_loading(architecture, loaded, placement),
             *(moment for stage in stages for moment in _saving(architecture, loaded, placement, stage.states)),
         ],
-        resident=min(stage.states.resident for stage in stages),
+        training_holes=list(dict.fromkeys(hole for stage in stages for hole in stage.training_holes)),
+        evaluation_holes=stages[0].evaluation_holes,
         paged=max(stage.states.optimizer.paged for stage in stages),
         host=max(stage.states.host for stage in stages),
         checkpoints_on_host=[stage.checkpoints_on_host for stage in stages if stage.checkpoints_on_host],
@@ -124,13 +129,18 @@ def _of_stage(
 
     scales = played.forward.scales
     on_host = _checkpoints(scales, played.kept, cuts, in_flight) if offloads else ()
+    on_card = () if offloads else _checkpoints(scales, played.kept, cuts, in_flight)
+    holes = training_holes(requests_of(architecture, running, cuts), played.parameters, placement, on_card)
     evaluating = []
+    holes_when_evaluating = []
     if evaluates:
-        walk = evaluation(architecture, running._replace(loss=evaluates.loss), stage)
+        evaluated = running._replace(loss=evaluates.loss)
+        holes_when_evaluating = evaluation_holes(requests_of(architecture, evaluated, cuts))
+        walk = evaluation(architecture, evaluated, stage)
         scales += tuple(scale for scale in walk.scales if scale not in scales)
         passing = fullest_shares(walk, Waiting(), cuts, offloads)
         evaluating = _evaluating(states, passing, evaluates.gathered_bytes(running))
-    return StageMoments(scales, states, training, evaluating, checkpoints_on_host=on_host)
+    return StageMoments(scales, states, training, evaluating, on_host, holes, holes_when_evaluating)
 
 
 def _no_tensors(like: Tensors | None = None) -> Tensors:

@@ -23,10 +23,10 @@ class Needs(NamedTuple):
 
     def required(self, batch: int) -> int:
         """Bytes that the card must have."""
-        return self.gpu.required(self.gpu.peak(batch))
+        return self.gpu.required(batch=batch)
 
     def gpu_verdict(self, batch: int, room: Room) -> Verdict:
-        return self.gpu.verdict(self.gpu.peak(batch), room.gpu_bytes) if self.can_start else "does_not_fit"
+        return self.gpu.verdict(room.gpu_bytes, batch=batch) if self.can_start else "does_not_fit"
 
     def host_verdict(self, batch: int, room: Room) -> Verdict:
         return "fits" if room.host_bytes is None else self.host.verdict(batch, room.host_bytes)

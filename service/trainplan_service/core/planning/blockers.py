@@ -91,4 +91,4 @@ def _leanest_layouts(search: Search, rental: Rental) -> Iterator[_Overfull]:
         smallest = options.largest_first[-1]
         for placement in search.space.placements(rental.gpus, rental.per_node, split, policy, may_offload=False):
             memory = search.footprint(rental.offer, placement, smallest.accumulation)
-            yield _Overfull(Candidate(rental, placement, smallest, inf), memory.required(memory.peak(smallest.micro)))
+            yield _Overfull(Candidate(rental, placement, smallest, inf), memory.required(batch=smallest.micro))

@@ -190,6 +190,6 @@ class Search:
 
 
 def _fits(memory: Footprint, offer: Offer, micro: int) -> bool:
-    if memory.required(memory.peak(micro)) > offer.usable:
+    if memory.required(batch=micro) > offer.usable:
         return False
     return memory.host(micro) <= HOST_MEMORY_SHARE * (offer.instance.host_memory_bytes or inf)
