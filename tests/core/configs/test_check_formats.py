@@ -209,13 +209,3 @@ def test_a_script_is_read_and_never_run(tmp_path):
     assert check(script % "BATCH", job=MODEL).effective_batch_size == 3
     assert refusal(script % "BATCH * 2", job=MODEL).field == "per_device_train_batch_size"
     assert not marker.exists()
-
-
-def test_fsdp_without_a_reduction_on_each_micro_batch_is_doubted_when_it_matters():
-    content = "base_model: Qwen/Qwen3-8B\ngradient_accumulation_steps: 4\nfsdp_config: {reshard_after_forward: true}\n"
-    synced = content + "accelerator_config: {gradient_accumulation_kwargs: {sync_each_batch: true}}\n"
-    verdicts = [
-        call("check", content=text, layout={"gpu": gpu, "gpu_count": 8})["memory"]["verdict"]
-        for text, gpu in ((content, "h100"), (content, "a100-40gb"), (synced, "a100-40gb"))
-    ]
-    assert verdicts == ["VERDICT_FITS", "VERDICT_UNKNOWN", "VERDICT_FITS"]

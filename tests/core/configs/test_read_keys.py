@@ -132,7 +132,7 @@ def test_fields(content, wanted):
     (AXOLOTL + "relora: true", {"relora": (False, False)}),
     (AXOLOTL + "lora_modules_to_save: [lm_head]\nqat: {enabled: false}", {}),
     (AXOLOTL + "fsdp_config: {reshard_after_forward: false, auto_wrap_policy: no_wrap}",
-     {"fsdp_config.reshard_after_forward": ADDS, "fsdp_config.auto_wrap_policy": ADDS}),
+     {"fsdp_config.auto_wrap_policy": ADDS}),
     (LORA + "lora_target_linear: true\nlora_target_modules: [lm_head]", {"lora_target_modules": ADDS}),
     (LORA + "lora_target_modules: [q_proj, layers.0.mlp]", {"lora_target_modules": ADDS}),
     ("base_model: Qwen3-30B-A3B\nadapter: lora\nlora_target_linear: true", {"lora_target_linear": SAVES}),
@@ -151,7 +151,7 @@ def test_fields(content, wanted):
     (TRL + "accelerator_config: {split_batches: true}", {"accelerator_config.split_batches": SAVES}),
     (TRL + "gradient_checkpointing_kwargs: {every_n_layers: 3, offload: true}",
      {"gradient_checkpointing_kwargs.every_n_layers": ADDS, "gradient_checkpointing_kwargs.offload": SAVES}),
-    (TRL + "fsdp: shard_grad_op\nfsdp_config: fsdp.json", {"fsdp": ADDS, "fsdp_config": EITHER}),
+    (TRL + "fsdp: shard_grad_op\nfsdp_config: fsdp.json", {"fsdp_config": EITHER}),
     (SCRIPT + "LoraConfig(modules_to_save=['classifier'])", {}),
     (SCRIPT + "LoraConfig(modules_to_save=['lm_head'])", {"LoraConfig.modules_to_save": ADDS}),
     (tune() + "loss: {_component_: a.ForwardKLLoss}", {"loss._component_": ADDS}),
@@ -179,8 +179,8 @@ def test_unmodelled_keys(content, wanted):
     (AXOLOTL + "a: 1\nb: 1", "verdict_unknown", "would be fits, but these keys are not modelled: a, b."),
     (AXOLOTL + "fsdp_config: {version: 2}", "gpu_count_assumed", "has fsdp"),
     (AXOLOTL + "fsdp_config: {version: 2}\noptimizer: adamw_bnb_8bit", "older_keys", "use adamw_torch_8bit"),
-    (AXOLOTL + "fsdp_config: {version: 2}\ndp_shard_size: 2\ngradient_accumulation_steps: 2",
-     "fsdp_keeps_whole_gradients", "2.30 GiB"),  # 1,235,814,400 parameters of 2 bytes
+    (TRL + "fsdp: true\nnum_processes: 2\ngradient_accumulation_steps: 2", "fsdp_keeps_whole_gradients", "sync_each"),
+    (TRL + "fsdp: true\nnum_processes: 2", "fsdp_keeps_whole_gradients", None),
     ("base_model: Llama-3.2-1B-sft-merged", "model_name_matched", "the shape of meta-llama/Llama-3.2-1B"),
     (LORA + "lora_target_modules: '.*proj'", "regex_targets", "all-linear"),
     (LORA + "lora_target_modules: [q_proj, Wqkv]", "targets_unmatched", "['Wqkv']"),
@@ -282,7 +282,8 @@ def test_every_spelling_of_a_value(key, field, value, spellings):
 def test_every_spelling_of_an_fsdp_strategy(spellings, sharding, keeps_weights):
     for spelling in spellings.split():
         answer = check(f"{TRL}fsdp: true\nfsdp_config: {{sharding_strategy: {spelling}}}")
-        assert (answer.layout.sharding, bool(answer.unmodeled)) == (sharding, keeps_weights), spelling
+        keeps = answer.layout.engine is not None and answer.layout.engine.reshard_after_forward is False
+        assert (answer.layout.sharding, keeps, answer.unmodeled) == (sharding, keeps_weights, []), spelling
 
 
 @pytest.mark.parametrize(("content", "path", "value"), [
@@ -307,7 +308,7 @@ def test_every_spelling_of_an_fsdp_strategy(spellings, sharding, keeps_weights):
     (FACTORY + "quantization_bit: 8", "job.quantization", "int8"),
     (FACTORY + "finetuning_type: full", "job.method", "full"),
     *((TRL + f"{key}: 1", "job.stage", "dpo")
-      for key in ("beta", "precompute_ref_log_probs", "max_prompt_length", "f_divergence_type", "ld_alpha")),
+      for key in ("precompute_ref_log_probs", "sync_ref_model", "f_divergence_type", "ld_alpha")),
     (TRL + "use_peft: true", "job.method", "lora"),
     (TRL + "num_processes: 2", "layout.gpu_count", 2),
     (TRL + "nproc_per_node: 2", "layout.gpu_count", 2),

@@ -8,29 +8,24 @@ from trainplan_service.core.batch.steps import Batch
 from trainplan_service.core.cards import find_gpu
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.checking.detect import detect
-from trainplan_service.core.checking.habits import add_habits
+from trainplan_service.core.checking.habits import Setup, with_habits
 from trainplan_service.core.checking.resolve import resolve
+from trainplan_service.core.checking.verdict import judge
 from trainplan_service.core.configs.reading.parse import parse
-from trainplan_service.core.configs.reading.reading import MOST_LISTED_KEYS, Reading
+from trainplan_service.core.configs.reading.reading import Reading, paths_of
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError, required
-from trainplan_service.core.explain import gib
-from trainplan_service.core.hardware import FSDP, data_parallel_size, given_settings
+from trainplan_service.core.hardware import data_parallel_size
 from trainplan_service.core.launchers.accelerate.read_habits import AccelerateHabits
-from trainplan_service.core.launchers.fsdp import SYNC_KEY
-from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.check import CheckConfigRequest, CheckConfigResponse, Origin
-from trainplan_service.core.schema.common import Format, Notice
+from trainplan_service.core.schema.common import Format
 from trainplan_service.core.schema.estimates import (
-    EstimateMemoryRequest,
-    EstimateMemoryResponse,
     EstimateThroughputRequest,
-    Verdict,
 )
 from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.schema.run import Run
 from trainplan_service.core.throughput.estimate import estimate_throughput
-from trainplan_service.core.trainers.registry import FORMATS, READABLE, USUAL_TRAINER, find_trainer
+from trainplan_service.core.trainers.registry import FORMATS, READABLE, USUAL_TRAINER
 from trainplan_service.core.trainers.schedule import count_schedule
 from trainplan_service.core.workload import resolve_job
 
@@ -40,10 +35,7 @@ ATTACHABLE: tuple[Format, ...] = ("accelerate", "deepspeed")  # in the order tha
 def check_config(
     request: CheckConfigRequest, catalog: Catalog, check_interrupt: Callable[[], None] = lambda: None
 ) -> CheckConfigResponse:
-    given = {"job": request.job, "layout": request.layout, "run": request.run}
-    paths = {f"{message}.{name}": value for message, fields in given.items() for name, value in fields.items()}
-    engine = given_settings(paths.pop("layout.engine", None))
-    paths |= {f"layout.engine.{name}": value for name, value in engine.items()}
+    paths = paths_of(job=request.job, layout=request.layout, run=request.run)
     gpu = find_gpu(Layout(**request.layout), catalog)
     reading = Reading(
         request={path: value for path, value in paths.items() if value not in (None, (), [])},
@@ -120,10 +112,11 @@ def _report_missing_file(key: str, reading: Reading) -> None:
 
 def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: bool) -> CheckConfigResponse:
     fields = resolve(reading, catalog)
-    layout, run = Layout(**fields["layout"]), Run(**{"trainer": USUAL_TRAINER, **fields["run"]})
-    given_job = Job(**fields["job"])
-    add_habits(given_job, layout, run, reading, catalog)
-    job = resolve_job(given_job, catalog, find_gpu(layout, catalog)).job
+    run = Run(**{"trainer": USUAL_TRAINER, **fields["run"]})
+    plain = Setup(job=Job(**fields["job"]), layout=Layout(**fields["layout"]), reading=reading)
+    setup = with_habits(plain, run, catalog)
+    layout, reading, gpu = setup.layout, setup.reading, find_gpu(setup.layout, catalog)
+    job = resolve_job(setup.job, catalog, gpu).job
     batch = Batch(
         micro=layout.per_device_batch_size,
         accumulation=layout.gradient_accumulation_steps,
@@ -132,15 +125,12 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
     schedule, warnings = count_schedule(run, batch, job.sequence_length)
     if schedule and not reading.steps_are_exact:
         schedule = replace(schedule, exact=False)
-    memory = estimate_memory(EstimateMemoryRequest(job=given_job, layout=layout, explain=explain), catalog)
-    gpu, throughput = find_gpu(layout, catalog), None
+    memory = judge(plain, setup, run, catalog, explain)
+    throughput = None
     if gpu and gpu.dense_half_tflops and gpu.memory_bandwidth_gb_s:
         throughput = estimate_throughput(
-            EstimateThroughputRequest(job=given_job, layout=layout, explain=explain), catalog
+            EstimateThroughputRequest(job=setup.job, layout=layout, explain=explain), catalog
         )
-    if layout.sharding in FSDP and find_trainer(run.trainer).delays_fsdp_reduction and not reading.syncs_each_batch:
-        _note_whole_gradients(job, layout, memory, reading)
-    doubted = _doubt(memory, reading) if reading.can_start else _rule_out(memory)
     job = replace(job, hf_config=None)
     return CheckConfigResponse(
         format=file_format,
@@ -150,53 +140,14 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
         origins=_origins(reading, job=job, layout=layout, run=run),
         effective_batch_size=batch.size,
         schedule=schedule,
-        memory=doubted,
+        memory=memory,
         throughput=throughput,
         ignored_keys=sorted(reading.ignored),
         unmodeled=list(reading.unmodeled.values()),
         assumptions=reading.assumptions + memory.assumptions,
-        warnings=reading.warnings + warnings + doubted.warnings,
+        warnings=reading.warnings + warnings + memory.warnings,
         explanation=memory.explanation,
     )
-
-
-def _note_whole_gradients(job: Job, layout: Layout, memory: EstimateMemoryResponse, reading: Reading) -> None:
-    """The estimate has FSDP reduce on every micro batch. By default Trainer does so only on a step's last."""
-    bytes_per_gradient = 4 if job.precision == "fp32" else 2
-    extra = memory.trainable_parameter_count * bytes_per_gradient // layout.tensor_parallel_size
-    if layout.gradient_accumulation_steps > 1 and layout.gpu_count > 1:
-        message = f"While it accumulates, each GPU holds up to {gib(extra)} of whole gradients more. Set {SYNC_KEY}."
-        reading.warn("fsdp_keeps_whole_gradients", message)
-        if memory.usable_bytes is not None and memory.required_bytes + extra > memory.usable_bytes:
-            reading.report_unmodeled(SYNC_KEY, "adds")
-
-
-def _doubt(memory: EstimateMemoryResponse, reading: Reading) -> EstimateMemoryResponse:
-    """Turn each verdict that an unmodelled key could overturn into unknown."""
-    adding = [each.key for each in reading.unmodeled.values() if each.may_add_memory]
-    saving = [each.key for each in reading.unmodeled.values() if each.may_save_memory]
-
-    def doubts(verdict: Verdict | None) -> list[str]:
-        if verdict is None:
-            return []
-        return saving if verdict == "does_not_fit" else adding
-
-    remedies = [replace(each, verdict="unknown") if doubts(each.verdict) else each for each in memory.remedies]
-    memory = replace(memory, remedies=remedies)
-    if adding:
-        memory.max_per_device_batch_size = None
-    can_start = all(warning.code != "gpu_lacks_flash_attention" for warning in memory.warnings)
-    if can_start and (keys := doubts(memory.verdict)):
-        listed = ", ".join(keys[:MOST_LISTED_KEYS])
-        message = f"The verdict would be {memory.verdict}, but these keys are not modelled: {listed}."
-        warnings = [*memory.warnings, Notice(code="verdict_unknown", message=message)]
-        memory = replace(memory, verdict="unknown", warnings=warnings)
-    return memory
-
-
-def _rule_out(memory: EstimateMemoryResponse) -> EstimateMemoryResponse:
-    """No saving of memory helps a run that cannot start."""
-    return replace(memory, verdict="does_not_fit", max_per_device_batch_size=0, remedies=[])
 
 
 def _origins(reading: Reading, **messages: Any) -> dict[str, Origin]:

@@ -116,7 +116,15 @@ def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
         computes_in_bf16 = "bf16" in (loaded, compute.value) and (compute.value != "fp16" or reading.supports_bf16)
         precision = "bf16" if computes_in_bf16 else "fp16"
         reading.settings["job.autocast"] = compute.gives(compute.value != "fp32")
+        if compute.value not in (loaded, "fp32") and _keeps_casts_of_weights(reading):
+            reading.report_unmodeled(origin.key, "adds")
     reading.settings["job.precision"] = origin._replace(value=precision)
+
+
+def _keeps_casts_of_weights(reading: Reading) -> bool:
+    """Autocast to the other 16-bit format copies each weight, and the backward pass needs every copy."""
+    is_plain = reading.value("job.method") != "qlora" and reading.value("layout.sharding") in (None, "ddp")
+    return is_plain and not reading.value("layout.gradient_checkpointing")
 
 
 def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
@@ -157,12 +165,21 @@ def _resolve_layout(reading: Reading) -> None:
     if not reading.value("layout.gradient_checkpointing"):
         _drop(reading, "layout.checkpoint_policy")
     if "layout.sharding" in reading.request and sharding != reading.file_value("layout.sharding"):
-        offload = reading.settings.pop("layout.offload", None)
-        if offload and offload.value != "none" and sharding != "ddp":
-            value = "optimizer" if sharding in ("zero1", "zero2") else offload.value
-            reading.settings["layout.offload"] = offload._replace(value=value)
+        _carry_offload(reading, sharding)
     if not find_trainer(reading.value("run.trainer") or USUAL_TRAINER).rule.has_max_steps_per_epoch:
         _drop(reading, "run.max_steps_per_epoch")
+
+
+def _carry_offload(reading: Reading, sharding: str) -> None:
+    """Keep what the request's sharding can of the file's offload. FSDP offloads everything or nothing."""
+    offload = reading.settings.pop("layout.offload", None)
+    if offload is None or offload.value == "none" or "layout.offload" in reading.request:
+        return
+    kept = {"ddp": "none", "zero1": "optimizer", "zero2": "optimizer", "zero3": offload.value}.get(sharding, "all")
+    reading.settings["layout.offload"] = offload.gives(kept)
+    if kept != offload.value:
+        message = f"{offload.key} offloads {offload.value}, which under {sharding} became {kept}; see layout.offload."
+        reading.warn("offload_changed", message)
 
 
 def _resolve_data(reading: Reading) -> Setting | None:

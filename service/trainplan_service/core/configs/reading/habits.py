@@ -45,6 +45,8 @@ class Habits:
             "job.gathered_predictions": self.gathered_predictions,
             "layout.loading": self.loading,
             "layout.saving": self.saving,
+            "layout.engine.fsdp_version": self.fsdp_version,
+            "layout.engine.keep_whole_gradients": self.keep_whole_gradients,
         }
 
     def loss(self, resolved: Resolved) -> Setting | None:
@@ -72,6 +74,12 @@ class Habits:
         return None
 
     def saving(self, resolved: Resolved) -> Setting | None:
+        return None
+
+    def fsdp_version(self, resolved: Resolved) -> Setting | None:
+        return None
+
+    def keep_whole_gradients(self, resolved: Resolved) -> Setting | None:
         return None
 
     def review(self, resolved: Resolved) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from trainplan_service.core.batch.releases import NEWEST
+
 
 class Setting(NamedTuple):
     value: Any
@@ -21,6 +23,7 @@ def usual(value: Any, key: str = "") -> Setting:
 class Options:
     """These are no fields of ours, and several formats may set each. The defaults are Trainer's."""
 
+    transformers_release: Setting = usual(NEWEST)
     # Under FSDP, one rank on each node reads the weights.
     loads_on_one_rank: Setting = usual(False, "fsdp_config.cpu_ram_efficient_loading")
     # Under ZeRO-3, the model is built inside zero.Init.
@@ -32,3 +35,13 @@ class Options:
     saves_optimizer: Setting = usual(True, "save_only_model")
     # Trainer's own use_liger_kernel, which lets it skip the logits in evaluation.
     trainer_applies_liger: Setting = usual(False, "use_liger_kernel")
+    # Under FSDP, gradients are reduced on every micro batch.
+    syncs_each_batch: Setting = usual(False, "accelerator_config.gradient_accumulation_kwargs.sync_each_batch")
+    # Quantised weights are packed into floats, which FSDP and ZeRO-3 need to shard them.
+    stores_quantized_as_floats: Setting = usual(True)
+    # Context parallelism is PyTorch's, and not DeepSpeed's Ulysses.
+    uses_ring_attention: Setting = usual(False)
+    pads_single_rows: Setting = usual(False)
+    uses_cache: Setting = usual(False)
+    streams_dataset: Setting = usual(False)
+    requires_tf32: Setting = usual(False)

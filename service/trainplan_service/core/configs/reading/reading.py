@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from trainplan_service.core.configs.keys import ALL_LINEAR, PARALLEL_SIZES, Key
@@ -12,6 +12,7 @@ from trainplan_service.core.configs.reading.options import Options
 from trainplan_service.core.configs.reading.options import Setting as Setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import quoted
+from trainplan_service.core.hardware import given_settings
 from trainplan_service.core.schema.check import UnmodeledKey
 from trainplan_service.core.schema.common import Format, Notice
 
@@ -25,6 +26,13 @@ MOST_LISTED_KEYS = 10
 
 def setting(value: Any, source: Source, key: str) -> Setting:
     return Setting(value=value, key=source.label + key, in_file=source.peek(key) is not None)
+
+
+def paths_of(**messages: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are set, by their paths."""
+    paths = {f"{message}.{name}": value for message, fields in messages.items() for name, value in fields.items()}
+    engine = given_settings(paths.pop("layout.engine", None))
+    return paths | {f"layout.engine.{name}": value for name, value in engine.items()}
 
 
 def effects(**keys: str) -> dict[str, Any]:
@@ -52,7 +60,7 @@ class Reading:
     key_refused_with_zero3: str | None = None
     adapts_linear_layers_only: bool = False  # The trainer's "all" leaves out fused experts, unlike PEFT's.
     steps_are_exact: bool = True
-    syncs_each_batch: bool = False  # FSDP reduces gradients on every micro batch.
+    rival_stage: Setting | None = None  # another stage that the file may just as well be for
     can_start: bool = True
     ignored: list[str] = field(default_factory=list)
     unmodeled: dict[str, UnmodeledKey] = field(default_factory=dict)
@@ -64,6 +72,17 @@ class Reading:
         """The sizes have not been checked yet, so one below 1 counts as 1."""
         sizes = (self.value(f"layout.{name}") or 1 for name in PARALLEL_SIZES)
         return math.prod(max(size, 1) for size in sizes)
+
+    def copy(self) -> "Reading":
+        """One to which habits can add without changing this one."""
+        return replace(
+            self,
+            request=dict(self.request),
+            settings=dict(self.settings),
+            unmodeled={key: replace(each) for key, each in self.unmodeled.items()},
+            warnings=list(self.warnings),
+            assumptions=list(self.assumptions),
+        )
 
     def value(self, path: str) -> Any:
         """The request's value, or else the file's."""
@@ -109,11 +128,19 @@ class Reading:
     def mark_harmless(self, source: Source, key: str) -> None:
         """For a key that is harmless only because of what other keys say."""
         if source.peek(key) is not None:
-            source.read.add(tuple(key.split(".")))
+            source.mark_read(key)
             self.ignored.append(source.label + key)
 
+    def mark_unless_among(self, source: Source, key: str, harmless: Collection[str], effect: Effect) -> None:
+        """For a key that is harmless with some values only. They are in lower case."""
+        value = source.peek(key)
+        if value is None or str(value).strip().lower() in harmless:
+            self.mark_harmless(source, key)
+        else:
+            self.mark_unmodeled(source, key, effect)
+
     def mark_unmodeled(self, source: Source, key: str, effect: Effect) -> None:
-        source.read.add(tuple(key.split(".")))
+        source.mark_read(key)
         self.report_unmodeled(source.label + key, effect)
 
     def report_unmodeled(self, labeled_key: str, effect: Effect) -> None:

@@ -72,6 +72,13 @@ class Source:
             value = self.peek(target)
         raise self.invalid(key, self.peek(key), "a reference that ends in a value")
 
+    def mark_read(self, key: str) -> None:
+        """For a key whose value does not matter, and need not be a literal."""
+        parts = tuple(key.split("."))
+        self.opened.update(parts[:depth] for depth in range(1, len(parts)))
+        self.opened.discard(parts)
+        self.read.add(parts)
+
     def first(self, *keys: str) -> str:
         """Of a setting's spellings, the first that the file uses; the others count as read."""
         used = [key for key in keys if self.raw(key) is not None]

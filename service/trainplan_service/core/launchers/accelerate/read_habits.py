@@ -1,4 +1,4 @@
-"""How a model is loaded by `from_pretrained`, and saved, under accelerate. Trainer's habits build on these."""
+"""How a model is loaded, accumulated and saved under accelerate. Trainer's habits build on these."""
 
 from trainplan_service.core.configs.reading.habits import Habits, Resolved
 from trainplan_service.core.configs.reading.options import Setting, usual
@@ -36,3 +36,18 @@ class AccelerateHabits(Habits):
             gathers = options.gathers_weights_to_save
             return gathers.gives("weights_on_host" if gathers.value else "sharded")
         return usual("weights_on_host")
+
+    def keep_whole_gradients(self, resolved: Resolved) -> Setting | None:
+        """Accelerate's `no_sync` wraps every micro batch of a step but the last."""
+        syncs = resolved.options.syncs_each_batch
+        return syncs.gives(not syncs.value) if resolved.layout.sharding in FSDP else None
+
+    def review(self, resolved: Resolved) -> None:
+        layout = resolved.layout
+        keeps = layout.sharding in FSDP and layout.engine and layout.engine.keep_whole_gradients
+        if keeps and layout.gradient_accumulation_steps > 1 and layout.gpu_count > 1:
+            key = resolved.options.syncs_each_batch.key
+            message = (
+                f"While it accumulates, each GPU holds whole gradients, which are counted. To spare them, set {key}."
+            )
+            resolved.reading.warn("fsdp_keeps_whole_gradients", message)

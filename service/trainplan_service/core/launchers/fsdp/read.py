@@ -1,5 +1,6 @@
 """Read FSDP's settings from a trainer's file, or from accelerate's."""
 
+from functools import partial
 from typing import NamedTuple
 
 from trainplan_service.core.configs.reading.reading import Reading, setting
@@ -26,16 +27,24 @@ STRATEGIES = {
     "hybrid_shard_zero2": HYBRID_SHARD_ZERO2, "5": HYBRID_SHARD_ZERO2,
 }  # fmt: skip
 HARMLESS = """
-    version transformer_layer_cls_to_wrap min_num_params final_state_dict_type sync_module_states
-    use_orig_params limit_all_gathers backward_prefetch backward_prefetch_policy
-    forward_prefetch cpu_offload_pin_memory mixed_precision_policy xla xla_fsdp_v2 xla_fsdp_grad_ckpt
+    transformer_layer_cls_to_wrap final_state_dict_type sync_module_states use_orig_params backward_prefetch
+    backward_prefetch_policy forward_prefetch cpu_offload_pin_memory xla_fsdp_v2 xla_fsdp_grad_ckpt
 """.split()  # noqa: SIM905
-OTHER_KEYS = {f"fsdp_config.{prefix}{name}": "harmless" for name in HARMLESS for prefix in ("", "fsdp_")}
+# Wrapping by size may leave all the layers in one unit.
+EFFECTS = dict.fromkeys(HARMLESS, "harmless") | {"min_num_params": "adds", "xla": "either"}
+OTHER_KEYS = {f"fsdp_config.{prefix}{name}": effect for name, effect in EFFECTS.items() for prefix in ("", "fsdp_")}
+HALF_NAMES = ("bf16", "bfloat16", "fp16", "float16")
+VERSION = "layout.engine.fsdp_version"
 
 
 def read_sync(source: Source, reading: Reading) -> None:
     if isinstance(source.peek("accelerator_config"), dict) and source.flag(SYNC_KEY):
-        reading.syncs_each_batch = True
+        reading.options.syncs_each_batch = setting(True, source, SYNC_KEY)
+
+
+def spelling(source: Source, *names: str) -> str:
+    """Of these keys of `fsdp_config`, which may start with fsdp_, the one that the file uses."""
+    return source.first(*(f"fsdp_config.{prefix}{name}" for name in names for prefix in ("", "fsdp_")))
 
 
 def read_trainer_keys(source: Source, reading: Reading) -> bool:
@@ -64,11 +73,8 @@ def read_trainer_keys(source: Source, reading: Reading) -> bool:
 
 
 def read_config(source: Source, reading: Reading) -> None:
-    """The `fsdp_config` mapping, whose keys may start with fsdp_."""
-
-    def spelled(*names: str) -> str:
-        return source.first(*(f"fsdp_config.{prefix}{name}" for name in names for prefix in ("", "fsdp_")))
-
+    """The `fsdp_config` mapping."""
+    spelled = partial(spelling, source)
     if reading.file_value("layout.sharding") is None:
         reading.set_field("layout.sharding", "fsdp", source, "fsdp_config")
     for key in (spelled("reshard_after_forward"), spelled("sharding_strategy")):
@@ -84,15 +90,19 @@ def read_config(source: Source, reading: Reading) -> None:
         reading.options.loads_on_one_rank = setting(one_rank, source, key)
     if state_dict := source.text(key := spelled("state_dict_type")):
         reading.options.saves_full_state_dict = setting(state_dict.upper() == "FULL_STATE_DICT", source, key)
-    if (source.text(key := spelled("auto_wrap_policy")) or "").upper() == "NO_WRAP":
-        reading.mark_unmodeled(source, key, "adds")
+    key = spelled("version")
+    reading.set_field(VERSION, source.choice(key, {"1": 1, "2": 2}), source, key)
+    reading.mark_unless_among(source, spelled("auto_wrap_policy"), ("transformer_based_wrap",), "adds")
+    reading.mark_unless_among(source, spelled("limit_all_gathers"), ("true",), "adds")
+    reading.mark_unless_among(source, spelled("mixed_precision_policy"), HALF_NAMES, "either")
 
 
 def _set_strategy(source: Source, reading: Reading, key: str, strategy: Strategy) -> None:
     if strategy.sharding != "fsdp":
         reading.set_field("layout.sharding", strategy.sharding, source, key)
+        reading.set_field(VERSION, 1, source, key)  # FSDP2 has no name for these.
     if strategy.keeps_gathered_weights:
-        reading.mark_unmodeled(source, key, "adds")
+        reading.set_field("layout.engine.reshard_after_forward", False, source, key)
 
 
 def read_mesh(source: Source, reading: Reading, shard_key: str, replicate_key: str) -> None:

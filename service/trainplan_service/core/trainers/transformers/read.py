@@ -4,13 +4,13 @@ from typing import Any
 
 from trainplan_service.core.configs.keys import Key
 from trainplan_service.core.configs.reading.evidence import Evidence
-from trainplan_service.core.configs.reading.reading import Reading, effects
+from trainplan_service.core.configs.reading.reading import Reading, effects, setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.trainers.transformers import keys as transformers_keys
 from trainplan_service.core.trainers.transformers import read_arguments
 from trainplan_service.core.trainers.transformers.read_arguments import SCRIPT_KEYS
-from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
+from trainplan_service.core.trainers.transformers.read_script import read_script
 
 OWN_KEYS = {
     "per_device_train_batch_size", "num_train_epochs", "optim", "lr_scheduler_type", "per_device_eval_batch_size",
@@ -27,16 +27,19 @@ LENGTH_KEYS = ("max_length", "max_seq_length", "block_size", "model_max_length")
 OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(
     harmless="""
         from_pretrained.revision from_pretrained.token from_pretrained.cache_dir from_pretrained.trust_remote_code
-        from_pretrained.low_cpu_mem_usage from_pretrained.quantization_config from_pretrained.num_labels
+        from_pretrained.low_cpu_mem_usage from_pretrained.num_labels
         from_pretrained.id2label from_pretrained.label2id from_pretrained.use_safetensors
         from_pretrained.local_files_only from_pretrained.ignore_mismatched_sizes BitsAndBytesConfig.bnb_4bit_*
         BitsAndBytesConfig.llm_int8_threshold LoraConfig.lora_alpha LoraConfig.task_type LoraConfig.bias
         LoraConfig.use_rslora LoraConfig.init_lora_weights LoraConfig.inference_mode LoraConfig.fan_in_fan_out
         dataset_name dataset_config_name train_file validation_file tokenizer_name cache_dir overwrite_cache token
-        trust_remote_code model_revision use_fast_tokenizer preprocessing_num_workers pad_to_max_length
+        trust_remote_code model_revision use_fast_tokenizer preprocessing_num_workers
+        Trainer.model Trainer.model_init Trainer.args Trainer.train_dataset Trainer.eval_dataset Trainer.data_collator
+        Trainer.tokenizer Trainer.processing_class Trainer.callbacks Trainer.formatting_func Trainer.dataset_text_field
+        Trainer.dataset_num_proc Trainer.peft_config
     """,
-    adds="from_pretrained.use_cache LoraConfig.modules_to_save LoraConfig.use_dora prepare_model_for_kbit_training",
-    saves="from_pretrained.device_map LoraConfig.layers_to_transform",
+    adds="LoraConfig.modules_to_save LoraConfig.use_dora Trainer.compute_loss_func",
+    saves="LoraConfig.layers_to_transform",
 )  # fmt: skip
 
 
@@ -49,7 +52,6 @@ def recognize(tree: dict[str, Any]) -> Evidence:
 
 
 def read(source: Source, reading: Reading) -> None:
-    reading.habits = TrainerHabits()
     read_arguments.read_trainer(source, reading)
     read_arguments.read_checkpointing(source, reading, default=False)
     read_arguments.read_liger(source, reading)
@@ -69,6 +71,9 @@ def read(source: Source, reading: Reading) -> None:
     read_arguments.read_attention(source, reading, key)
     if "LoraConfig" in source.tree:
         _read_adapters(source, reading)
+    reading.options.streams_dataset = setting(source.flag("streaming"), source, "streaming")
+    reading.options.pads_single_rows = setting(source.flag("pad_to_max_length"), source, "pad_to_max_length")
+    reading.habits = read_script(source, reading)
     reading.classify_unread_keys(source, OTHER_KEYS)
 
 
@@ -83,3 +88,4 @@ def _read_adapters(source: Source, reading: Reading) -> None:
         if source.flag(key := source.first(f"BitsAndBytesConfig.{bits}", f"from_pretrained.{bits}")):
             reading.set_field("job.method", "qlora", source, key)
             reading.set_field("job.quantization", quantization, source, key)
+            read_arguments.read_quantized_storage(source, reading, "BitsAndBytesConfig.bnb_4bit_quant_storage")

@@ -20,23 +20,23 @@ STAGES: dict[Stage, TrlStage] = {
     "sft": TrlStage(script="sft", written_keys={}, loss_types=("nll", "chunked_nll", "dft"), packs=True),
     "dpo": TrlStage(
         script="dpo",
-        written_keys={"beta": 0.1},
+        written_keys={"beta": 0.1, "precompute_ref_log_probs": False},
         own_keys=(
-            "beta",
             "precompute_ref_log_probs",
-            "max_prompt_length",
             "f_divergence_type",
             "ld_alpha",
             "rpo_alpha",
+            "use_liger_loss",
+            "sync_ref_model",
         ),
         loss_types=None,
     ),
 }
-# These give away a trainer that is not modelled: GRPO and the others that generate, KTO and CPO.
+# These give away a trainer that is not modelled: GRPO and the others that generate, and KTO.
 UNMODELED_KEYS = (
     "num_generations", "use_vllm", "reward_funcs", "reward_weights", "reward_model_name_or_path", "desirable_weight",
 )  # fmt: skip
-UNMODELED_LOSS_TYPES = ("grpo", "dr_grpo", "dapo", "bnpo", "cispo", "sapo", "kto", "simpo")
+UNMODELED_LOSS_TYPES = ("grpo", "dr_grpo", "dapo", "bnpo", "cispo", "sapo", "kto", "apo_zero_unpaired")
 
 FORMAT = FormatSpec(
     name="trl",

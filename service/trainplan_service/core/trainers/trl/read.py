@@ -2,17 +2,18 @@
 
 from typing import Any
 
+from trainplan_service.core.batch.releases import NEWEST, Release
 from trainplan_service.core.configs.keys import Key
 from trainplan_service.core.configs.reading.evidence import Evidence
-from trainplan_service.core.configs.reading.reading import Reading, effects
+from trainplan_service.core.configs.reading.reading import Reading, Setting, effects, setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
-from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers.transformers import read_arguments
-from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
-from trainplan_service.core.trainers.trl import STAGES, UNMODELED_KEYS, UNMODELED_LOSS_TYPES
+from trainplan_service.core.trainers.trl import releases
 from trainplan_service.core.trainers.trl.keys import LORA_KEYS, PACKING
+from trainplan_service.core.trainers.trl.read_habits import TrlHabits
+from trainplan_service.core.trainers.trl.read_stage import read_stage
 
 OWN_KEYS = {
     "dataset_name", "dataset_config", "dataset_mixer", "dataset_mixture", "dataset_text_field", "use_peft",
@@ -21,20 +22,23 @@ OWN_KEYS = {
     "assistant_only_loss", "completion_only_loss", "model_init_kwargs",
 }  # fmt: skip
 RENAMED = {"max_seq_length": "max_length", "torch_dtype": "dtype", "warmup_ratio": "warmup_steps"}
+# Whether each packs by best fit.
+PACKING_STRATEGIES = {"bfd": True, "bfd_split": True, "bfd-requeue": True, "ffd": True, "wrapped": False}
 OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(
     harmless="""
         dataset* test_split_size streaming model_revision trust_remote_code chat_template chat_template_path eos_token
-        pad_token system_prompt truncation_mode truncation_side shuffle_dataset packing_strategy eval_packing
-        padding_free pad_to_multiple_of completion_only_loss assistant_only_loss router_aux_loss_coef lora_*
+        pad_token system_prompt truncation_mode truncation_side shuffle_dataset eval_packing completion_only_loss
+        assistant_only_loss router_aux_loss_coef lora_r lora_alpha lora_dropout lora_target_modules lora_task_type
         use_rslora bnb_4bit_* use_bnb_nested_quant ignore_bias_buffers preprocessing_num_workers tokenizer_name_or_path
         auto_insert_empty_system_msg env beta max_prompt_length disable_dropout loss_weights ld_alpha f_divergence_type
-        f_alpha_divergence_coef label_smoothing use_weighting discopop_tau rpo_alpha ref_model_* sync_ref_model
-        precompute_ref_batch_size max_completion_length model_init_kwargs.revision model_init_kwargs.trust_remote_code
-        main_process_* master_* node_rank machine_rank rdzv_* num_of_sequences chars_per_token callbacks benchmarks
+        f_alpha_divergence_coef label_smoothing discopop_tau ref_model_mixup_alpha ref_model_sync_steps cpo_alpha
+        simpo_gamma max_completion_length model_init_kwargs.revision model_init_kwargs.trust_remote_code
+        model_init_kwargs.use_cache main_process_* master_* node_rank machine_rank rdzv_* num_of_sequences
+        chars_per_token callbacks benchmarks
     """,
     adds="""
         lora_modules_to_save lora_target_parameters use_dora vllm_* num_generations use_vllm reward_* teacher_*
-        model_init_kwargs.use_cache
+        rpo_alpha use_weighting precompute_ref_batch_size generate_during_eval
     """,
     saves="precompute_ref_log_probs model_init_kwargs.use_kernels",
 )  # fmt: skip
@@ -49,9 +53,9 @@ def recognize(tree: dict[str, Any]) -> Evidence:
 
 def read(source: Source, reading: Reading) -> None:
     reading.set_field("job.model", source.text("model_name_or_path"), source, "model_name_or_path")
-    reading.habits = TrainerHabits()
-    read_arguments.read_trainer(source, reading, bf16_by_default=True)
-    read_arguments.read_checkpointing(source, reading, default=True)
+    release = releases.find_release(source, reading)
+    read_arguments.read_trainer(source, reading, bf16_by_default=release.value >= releases.DEFAULTS_TO_BF16)
+    read_arguments.read_checkpointing(source, reading, default=release.value >= releases.CHECKPOINTS_BY_DEFAULT)
     read_arguments.read_liger(source, reading)
     if source.flag("activation_offloading"):
         if reading.value("layout.gradient_checkpointing"):
@@ -59,19 +63,11 @@ def read(source: Source, reading: Reading) -> None:
         else:
             reading.mark_unmodeled(source, "activation_offloading", "saves")
     _read_model(source, reading)
-    _read_stage(source, reading)
+    read_stage(source, reading)
     _read_launcher(source, reading)
-
-    key = source.first("max_length", "max_seq_length")
-    if key in source.tree and source.peek(key) is None and "job.sequence_length" not in reading.request:
-        raise RefusalError("MISSING_FIELD", key, "is null, which is no limit; give job.sequence_length")
-    reading.read_keys(source, [PACKING, Key("job.sequence_length", key, "count", default=1024)])
-    reading.read_validation_split(source, source.first("test_split_size", "dataset_mixture.test_split_size"))
-    if old := [f"{key} (now {new})" for key, new in RENAMED.items() if source.peek(key) is not None]:
-        reading.warn(
-            "older_keys",
-            f"Read as the older TRL that has them: {', '.join(old)}. TRL 1.20's scripts drop these keys silently.",
-        )
+    _read_data(source, reading)
+    reading.habits = _read_habits(source, reading, release.value)
+    _warn_of_release(source, reading, release)
     reading.classify_unread_keys(source, OTHER_KEYS)
 
 
@@ -93,6 +89,11 @@ def _read_model(source: Source, reading: Reading) -> None:
     if reading.value("job.method") != "full":
         reading.read_keys(source, LORA_KEYS)
         reading.read_lora_targets(source, "lora_target_modules", source.names("lora_target_modules"))
+        template = source.peek("chat_template_path")
+        if template and not str(template).endswith((".jinja", ".j2")):
+            reading.mark_unmodeled(
+                source, "chat_template_path", "adds"
+            )  # If it brings new tokens, the head is trained.
     else:
         for key in ("lora_modules_to_save", "lora_target_parameters", "use_dora"):
             reading.mark_harmless(source, key)
@@ -100,45 +101,51 @@ def _read_model(source: Source, reading: Reading) -> None:
         reading.set_field("job.method", "qlora", source, bits)
         quantization = read_arguments.quantization(four_bit=bool(four), double=source.flag("use_bnb_nested_quant"))
         reading.set_field("job.quantization", quantization, source, bits)
+        read_arguments.read_quantized_storage(source, reading, "bnb_4bit_quant_storage")
 
 
-def _read_stage(source: Source, reading: Reading) -> None:
+def _read_data(source: Source, reading: Reading) -> None:
+    key = source.first("max_length", "max_seq_length")
+    if key in source.tree and source.peek(key) is None and "job.sequence_length" not in reading.request:
+        raise RefusalError("MISSING_FIELD", key, "is null, which is no limit; give job.sequence_length")
+    reading.read_keys(source, [PACKING, Key("job.sequence_length", key, "count", default=1024)])
+    reading.read_validation_split(source, source.first("test_split_size", "dataset_mixture.test_split_size"))
+    key = "streaming" if source.peek("datasets") else "dataset_streaming"
+    reading.options.streams_dataset = setting(source.flag(key), source, key)
+    if isinstance(source.peek("dataset_kwargs"), dict) and source.flag(key := "dataset_kwargs.skip_prepare_dataset"):
+        reading.mark_unmodeled(source, key, "adds")  # Nothing is cut to max_length then.
+    if str(source.raw(key := "pad_to_multiple_of")).lower() not in ("auto", "none", "null"):
+        multiple = source.count(key, least=1) or 1
+        reading.options.pads_single_rows = setting(multiple > 1, source, key)
+        if reading.value("job.sequence_length") % multiple:  # The longest row grows.
+            reading.mark_unmodeled(source, key, "adds")
+
+
+def _read_habits(source: Source, reading: Reading, release: Release) -> TrlHabits:
+    def flag(key: str) -> Setting:
+        return setting(bool(source.flag(key)), source, key)
+
     losses = source.names("loss_type")
-    if reading.file_value("job.loss") != "fused_linear":  # Liger's loss replaces TRL's own.
-        reading.set_field("job.loss", "chunked", source, "loss_type")
-    if key := _unmodeled_stage_key(source, losses):
-        reading.mark_unmodeled(source, key, "adds")
-        reading.steps_are_exact = False
-        reading.warn("unmodeled_stage", f"{key} belongs to a trainer that is not modelled; this counts as SFT.")
-        return
-    for name in reversed(STAGES):
-        if key := _key_that_tells(name, source, losses):
-            reading.set_field("job.stage", name, source, key)
-            return
-    if "job.stage" not in reading.request:
-        reading.assumptions.append("The file is run by `trl sft`; for `trl dpo`, set job.stage.")
+    best_fit = source.choice("packing_strategy", PACKING_STRATEGIES)
+    if best_fit is None:
+        best_fit = release >= releases.PACKS_BY_BEST_FIT
+    return TrlHabits(
+        release=release,
+        loss_type=setting(losses[0] if losses else None, source, "loss_type"),
+        uses_liger_loss=flag("use_liger_loss"),
+        is_padding_free=flag("padding_free"),
+        packs_by_best_fit=setting(best_fit, source, "packing_strategy"),
+        syncs_reference=flag("sync_ref_model"),
+    )
 
 
-def _unmodeled_stage_key(source: Source, losses: list[str]) -> str | None:
-    for key in UNMODELED_KEYS:
-        if source.peek(key) is not None:
-            return key
-    if "max_completion_length" in source.tree and "max_length" not in source.tree:
-        return "max_completion_length"
-    return "loss_type" if set(losses) & set(UNMODELED_LOSS_TYPES) else None
-
-
-def _key_that_tells(name: Stage, source: Source, losses: list[str]) -> str | None:
-    stage = STAGES[name]
-    if not stage.own_keys:  # A file is never told to be SFT, which is only assumed.
-        return None
-    for key in stage.own_keys:
-        if source.peek(key) is not None:
-            return key
-    if stage.loss_types is None:
-        claimed = {loss for each in STAGES.values() for loss in each.loss_types or ()}
-        return "loss_type" if set(losses) - claimed else None
-    return "loss_type" if set(losses) & set(stage.loss_types) else None
+def _warn_of_release(source: Source, reading: Reading, release: Setting) -> None:
+    if old := [f"{key} (now {new})" for key, new in RENAMED.items() if source.peek(key) is not None]:
+        message = f"Read as the older TRL that has them: {', '.join(old)}. TRL 1.20's scripts drop these keys silently."
+        reading.warn("older_keys", message)
+    if release.value < NEWEST:
+        major, minor = release.value
+        reading.assumptions.append(f"Going by {release.key}, the loss, casts and defaults are TRL {major}.{minor}'s.")
 
 
 def _read_launcher(source: Source, reading: Reading) -> None:
@@ -153,5 +160,7 @@ def _read_launcher(source: Source, reading: Reading) -> None:
         name, key = source.text("accelerate_config"), "accelerate_config"
         if name in ("zero1", "zero2", "zero3", "fsdp1", "fsdp2"):  # These files ship with TRL.
             reading.set_field("layout.sharding", "fsdp" if name.startswith("fsdp") else name, source, key)
+            reading.set_field(read_fsdp.VERSION, {"fsdp1": 1, "fsdp2": 2}.get(name), source, key)
+            reading.options.loads_on_one_rank = reading.options.gathers_weights_to_save = setting(True, source, key)
         elif name not in ("single_gpu", "multi_gpu"):
             reading.named_files["accelerate"] = key

@@ -18,7 +18,8 @@ from trainplan_service.core.configs.reading.syntax.faults import (
 from trainplan_service.core.errors import RefusalError
 
 PREPARE = "prepare_model_for_kbit_training"
-CALLS = ("TrainingArguments", "LoraConfig", "BitsAndBytesConfig", PREPARE)
+CALLS = ("TrainingArguments", "LoraConfig", "BitsAndBytesConfig", "ParallelismConfig", PREPARE)
+FLATTENING = "DataCollatorWithFlattening"
 CONSTANTS = ("max_length", "max_seq_length", "image_size", "packing", "validation_fraction")
 MODEL_CLASS = re.compile("For[A-Z]|Model$")  # AutoModelForCausalLM or BertModel, but no tokenizer
 WORD_OR_SYMBOL = re.compile(r"\w+|(\S)\1*")  # a run of one symbol, as in a comment's rule, counts once
@@ -39,7 +40,7 @@ def parse_python(text: str, field: str, check_interrupt: Callable[[], None]) -> 
             raise too_large(field)
     constants = _constants(module, nodes)
     calls: dict[str, dict[str, Any]] = {}
-    duplicates = []
+    duplicates, lines = [], {}
     for node in nodes:
         if isinstance(node, ast.Call) and (name := _known_call(node)):
             check_interrupt()
@@ -48,13 +49,33 @@ def parse_python(text: str, field: str, check_interrupt: Callable[[], None]) -> 
             if name != PREPARE and any(keyword.arg is None for keyword in node.keywords):
                 raise malformed(field, "input", node.lineno, f"write out {name}'s ** keywords, as the file is not run")
             calls[name] = _arguments(name, node, constants)
+            lines[name] = node.lineno
             duplicates += repeated_keys(keyword.arg for keyword in node.keywords)
     if "TrainingArguments" not in calls:
         raise RefusalError("MALFORMED", field, "is Python, but does not call TrainingArguments")
     tree = {name: constants[name] for name in CONSTANTS if name in constants}
     tree.update(calls.pop("TrainingArguments"))
-    tree.update(calls)
+    if "parallelism_config" in tree and "ParallelismConfig" in calls:
+        tree["parallelism_config"] = calls.pop("ParallelismConfig")
+    if "from_pretrained" in calls:
+        calls["from_pretrained"]["before_arguments"] = lines["from_pretrained"] < lines["TrainingArguments"]
+    tree.update(calls | _trainer_calls(nodes))
     return Source(tree, duplicates, is_python=True)
+
+
+def _trainer_calls(nodes: list[ast.AST]) -> dict[str, Any]:
+    """What the script passes to any class named like Trainer. Such a keyword's value is code, so only None is told."""
+    found: dict[str, Any] = {}
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        name = _name(call.func)
+        if name == FLATTENING:
+            found[FLATTENING] = True
+        elif name.endswith("Trainer"):
+            trainer = found.setdefault("Trainer", {"class": name})
+            for keyword in call.keywords:
+                if not (isinstance(keyword.value, ast.Constant) and keyword.value.value is None):
+                    trainer[keyword.arg or "**"] = Computed(f"worked out at line {keyword.value.lineno}")
+    return found
 
 
 def _syntax_tree(text: str, field: str) -> ast.Module:
