@@ -3,13 +3,12 @@
 import pytest
 
 from tests.cases import call
-from tests.core.memory.by_hand import BF16, FP32, GIB, MIB, PURE_BF16, TINY, WORDY, ask
+from tests.core.memory.by_hand import FP32, GIB, MIB, PURE_BF16, TINY, WORDY, ask
+from tests.core.memory.test_allocator import holes_of
 
 # The upper figures of Stas Bekman's Machine Learning Engineering: 0.9 GiB for the context, and 1.5 GiB for NCCL.
 CUDA_CONTEXT, NCCL = 920 * MIB, 1536 * MIB
 JOB = PURE_BF16 | {"sequence_length": 1024}
-# In full tuning, a step may lose the blocks of a layer's largest tensor, which is the MLP's, and of the fp32 logits.
-FRAGMENTATION = 1024 * (BF16 * WORDY.mlp + FP32 * WORDY.vocabulary)
 
 
 def card(size, **layout):
@@ -26,7 +25,8 @@ def card(size, **layout):
 )
 def test_required_is_the_peak_and_what_pytorch_does_not_count(layout, job, outside):
     answer = ask(WORDY, layout, **JOB, **job)
-    assert answer["required_bytes"] == answer["peak_allocated_bytes"] + outside + FRAGMENTATION
+    allowance = sum(holes_of(layout, **job).values())
+    assert answer["required_bytes"] == answer["peak_allocated_bytes"] + outside + allowance
 
 
 def test_an_uneven_pipeline_is_charged_the_most_paged_state():
@@ -34,7 +34,7 @@ def test_an_uneven_pipeline_is_charged_the_most_paged_state():
     largest_stage = TINY.embedding_parameters + 2 * TINY.layer_parameters
     answer = ask(TINY, layout, optimizer="paged_adamw_32bit", **JOB)
     outside = CUDA_CONTEXT + NCCL + 2 * FP32 * largest_stage
-    allowance = 1024 * (BF16 * TINY.mlp + FP32 * TINY.vocabulary)
+    allowance = sum(holes_of(layout, TINY, optimizer="paged_adamw_32bit").values())
     assert answer["required_bytes"] == answer["peak_allocated_bytes"] + outside + allowance
 
 

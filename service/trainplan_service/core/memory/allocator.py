@@ -5,8 +5,9 @@ freed block, and cuts later requests out of the smallest one that is large enoug
 When the card is full it gives back the segments that are wholly free, but one live block pins its segment.
 
 So a part of the run can find its memory in pieces that are each too small, and take one more segment for its largest
-tensor. Each part that makes tensors of its own sizes is allowed one such hole. Rounding to 2 MiB, the pool of small
-blocks and cuBLAS's workspaces are left to the allowance for the CUDA context. docs/accuracy.md has the evidence.
+tensor. Each part that makes tensors of its own sizes is allowed one such hole, and tensors that wait for the backward
+pass a share of their bytes. Rounding to 2 MiB, the pool of small blocks and cuBLAS's workspaces are left to the
+allowance for the CUDA context. docs/accuracy.md has the evidence.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,15 +27,18 @@ from trainplan_service.core.models.recipe import Recipe
 #   gathering: sharded layers are gathered on a stream of their own, and each stream has its own cache.
 #   layers: what a layer makes.
 #   checkpoints: they are cut out of the blocks that a layer has just freed, and pin those until the backward pass.
+#   activations: so are the other tensors that a layer saves, but the next layer's fill most of what they leave.
 #   head: what is made outside the layers, above all the logits.
 #   recomputing: a checkpointed layer makes its attention scores again, after the head has cut up their blocks.
-Cause = Literal["loading", "gathering", "layers", "checkpoints", "head", "recomputing"]
+Cause = Literal["loading", "gathering", "layers", "checkpoints", "activations", "head", "recomputing"]
 
 # What a checkpoint leaves of its block is between nothing and another checkpoint, so half of one on average. Where
 # nothing but layers runs, their small tensors use some of that: IBM's fms-acceleration runs with a fused loss on one
 # GPU lose 15 to 23% of their checkpoints' bytes.
 CHECKPOINTS_FOR_EACH_LOST = 2
 CHECKPOINTS_FOR_EACH_LOST_AMONG_LAYERS = 4
+# Replays of traces without checkpointing (tests/oracles/replay_allocator.py) lose up to 3% beyond the other holes.
+ACTIVATIONS_FOR_EACH_LOST = 32
 
 
 class Hole(NamedTuple):
@@ -73,10 +77,8 @@ def lost_bytes(holes: Iterable[SizedHole], batch: int) -> dict[Cause, int]:
     return lost
 
 
-def training_holes(
-    requests: Requests, parameters: Parameters, placement: Placement, checkpoints: tuple[Term, ...]
-) -> list[Hole]:
-    """`checkpoints` are those that are on the card together."""
+def training_holes(requests: Requests, parameters: Parameters, placement: Placement, kept: list[Term]) -> list[Hole]:
+    """`kept` is what waits on the card for the backward pass."""
     holes = [_of_bytes("loading", requests.replaced_weight)]
     gathers = placement.weight_shards > 1
     if gathers:
@@ -84,7 +86,10 @@ def training_holes(
     holes += _of_tensors("layers", requests.in_layers)
     only_layers_run = not requests.makes_logits and not gathers
     for_each_lost = CHECKPOINTS_FOR_EACH_LOST_AMONG_LAYERS if only_layers_run else CHECKPOINTS_FOR_EACH_LOST
-    holes.append(Hole("checkpoints", tuple(Term(scale, size // for_each_lost) for scale, size in checkpoints)))
+    holes.append(_share_of("checkpoints", [term for term in kept if term.scale.part == "checkpoints"], for_each_lost))
+    scales_of_layers = {term.scale for term in requests.in_layers}
+    saved = [term for term in kept if term.scale in scales_of_layers]
+    holes.append(_share_of("activations", saved, ACTIVATIONS_FOR_EACH_LOST))
     holes += _of_tensors("head", requests.in_head)
     if placement.checkpointing:
         scores = [term for term in requests.in_layers if term.scale.part == "attention_scores"]
@@ -98,6 +103,10 @@ def evaluation_holes(requests: Requests) -> list[Hole]:
 
 def _of_bytes(cause: Cause, size: int) -> Hole:
     return Hole(cause, (Term(WEIGHT, size),))
+
+
+def _share_of(cause: Cause, terms: list[Term], for_each_lost: int) -> Hole:
+    return Hole(cause, tuple(Term(scale, size // for_each_lost) for scale, size in terms))
 
 
 def _of_tensors(cause: Cause, tensors: list[Term]) -> list[Hole]:

@@ -129,7 +129,7 @@ def _of_stage(
 
     scales = played.forward.scales
     on_host = _checkpoints(scales, played.kept, cuts, in_flight) if offloads else ()
-    on_card = () if offloads else _checkpoints(scales, played.kept, cuts, in_flight)
+    on_card = [Term(scale, in_flight * size) for scale, size in share_of(scales, played.kept, cuts, offloads).terms]
     holes = training_holes(requests_of(architecture, running, cuts), played.parameters, placement, on_card)
     evaluating = []
     holes_when_evaluating = []
