@@ -29,7 +29,7 @@ def test_a_free_segment_is_given_back_but_not_one_that_a_live_block_pins():
 
 
 def test_the_replay_explains_most_of_what_an_a100_showed_beyond_the_peak():
-    """IBM's full tuning of Mistral-7B took 8 GiB beyond its peak, with the context. One token moves a replay by 2 GiB."""
+    """IBM's run of Mistral-7B took 8 GiB beyond its peak, with the context. One token moves a replay by 2 GiB."""
     case = read_cases(REFERENCE / "gpu_memory.jsonl")[0]
     config = case["request"]["job"]["hf_config"] | {"sliding_window": None}  # FlashAttention needs no mask for it.
     recipe = Recipe(
