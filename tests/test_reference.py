@@ -39,6 +39,21 @@ def test_no_run_that_ran_out_of_memory_is_said_to_fit(measured, table):
     assert measured[table][accuracy.OUT_OF_MEMORY]["Wrong verdict"] == "0"
 
 
+def test_alarms_and_coverage_are_counted_as_the_page_defines_them():
+    def run(verdict, **measured):
+        answer = {"verdict": f"VERDICT_{verdict}", "required_bytes": 80, "usable_bytes": 100}
+        return accuracy.Result({"measured": measured}, 200, answer)
+
+    runs = [
+        run("FITS", peak_device_used_bytes=80, peak_reserved_bytes=70),
+        run("TIGHT", peak_device_used_bytes=91),
+        run("TIGHT", peak_reserved_bytes=90),
+        run("FITS"),
+        accuracy.Result({"measured": {"peak_reserved_bytes": 10}}, 400, {"message": "refused"}),
+    ]
+    assert list(accuracy.required_row(runs).values()) == ["5", "3 (60.0%)", "2", "1 of 2", "0 of 2"]
+
+
 @pytest.mark.parametrize(
     ("heading", "stated", "worse", "better"),
     [
@@ -46,6 +61,8 @@ def test_no_run_that_ran_out_of_memory_is_said_to_fit(measured, table):
         ("Lowest", "-8.7%", "-9.0%", "-1.0%"),
         ("Refused", "3", "4", "0"),
         ("Cases that hold", "9 of 10", "8 of 10", "10 of 10"),
+        ("Card's use", "23 of 25", "22 of 25", "25 of 25"),
+        ("Not called `fits`", "7 (7.1%)", "10 (10.2%)", "6 (6.1%)"),
         ("Inside the range", "74%", "73%", "100%"),
         ("Median width", "1.39x", "1.40x", "1.20x"),
         ("p90", "6.48%", "", "6.48%"),

@@ -22,7 +22,9 @@ PAGE, README = ROOT / "docs/accuracy.md", ROOT / "README.md"
 LEFT_OUT_FILE = REFERENCE / "left_out_constants.json"  # for each source, the fit without it; `make fit` writes it
 MARKED_TABLE = re.compile(r"<!-- table: (?P<name>[\w-]+) -->\n(?P<text>.*?)<!-- end -->", re.DOTALL)
 ALL, OUT_OF_MEMORY, RESIZED = "**All**", "**Ran out of memory**", "**New, resized models**"
-HIGHER_IS_BETTER = {"Runs", "Cases that hold", "With a peak", "Inside the range"}
+HIGHER_IS_BETTER = {"Runs", "Cases that hold", "With a peak", "Inside the range", "Card's use", "Other counters"}
+CARDS_USE = "peak_device_used_bytes"  # as nvidia-smi shows it
+ROOMY_SHARE = 0.9  # A run that was measured at no more than this share of its card had room to spare.
 SPEED = "tokens_per_second_per_gpu"
 
 
@@ -47,10 +49,14 @@ class SpeedRun:
 def measure():
     """Every table of docs/accuracy.md, by name."""
     traces = table(results_of("traces"), trace_row, group_of=model_type)
+    seen, unseen = results_of("gpu_memory"), results_of("more_gpu_memory")
     return {
         "traces": traces | {RESIZED: trace_row(results_of("resized_traces"))},
-        "gpus": gpu_table(finished="gpu_memory", out_of_memory="gpu_oom"),
-        "unseen-gpus": gpu_table(finished="more_gpu_memory", out_of_memory="more_gpu_oom"),
+        "gpus": gpu_table(finished=seen, out_of_memory=results_of("gpu_oom")),
+        "unseen-gpus": gpu_table(finished=unseen, out_of_memory=results_of("more_gpu_oom")),
+        "required": table(seen, required_row),
+        "more-required": table(unseen, required_row),
+        "survival": table(results_of("survival"), holding_row),
         "unseen-speed": table(results_of("more_gpu_throughput"), speed_row),
         "left-out": table(left_out_results(), speed_row),
         "fitted": table(results_of("gpu_throughput"), speed_row),
@@ -87,13 +93,16 @@ def table(results, row_of, group_of=source):
 
 
 def gpu_table(finished, out_of_memory):
-    return table(results_of(finished), gpu_row) | {OUT_OF_MEMORY: gpu_row(results_of(out_of_memory))}
+    return table(finished, gpu_row) | {OUT_OF_MEMORY: gpu_row(out_of_memory)}
+
+
+def holding_row(results):
+    holding = [result for result in results if not faults(*result)]
+    return {"Cases that hold": f"{len(holding)} of {len(results)}"}
 
 
 def trace_row(results):
-    holding = [result for result in results if not faults(*result)]
-    errors = errors_of(results)
-    return {"Cases that hold": f"{len(holding)} of {len(results)}"} | memory_errors(errors, tail=95)
+    return holding_row(results) | memory_errors(errors_of(results), tail=95)
 
 
 def gpu_row(results):
@@ -106,6 +115,39 @@ def gpu_row(results):
         "With a peak": len(errors),
     }
     return {heading: str(count) for heading, count in counts.items()} | memory_errors(errors, tail=90)
+
+
+def required_row(results):
+    """Of runs that finished. Each is held against the card's use if that was published, or else its largest figure."""
+    alarms = [result for result in results if result.answer.get("verdict") != "VERDICT_FITS"]
+    measured = [result for result in results if measurements(result.case)]
+    return {
+        "Runs": str(len(results)),
+        "Not called `fits`": f"{len(alarms)} ({len(alarms) / len(results):.1%})",
+        "With room to spare": str(len([result for result in alarms if had_room(result)])),
+        "Card's use": covered([result for result in measured if CARDS_USE in measurements(result.case)]),
+        "Other counters": covered([result for result in measured if CARDS_USE not in measurements(result.case)]),
+    }
+
+
+def measurements(case):
+    return case.get("near", {}) | case.get("measured", {})
+
+
+def most_measured(case):
+    return max(measurements(case).values())
+
+
+def had_room(result):
+    """A refused run, or one with no measurement, is taken to have had it."""
+    if result.status != 200 or not measurements(result.case):
+        return True
+    return most_measured(result.case) <= ROOMY_SHARE * result.answer["usable_bytes"]
+
+
+def covered(results):
+    within = [case for case, _, answer in answered(results) if most_measured(case) <= answer["required_bytes"]]
+    return f"{len(within)} of {len(results)}" if results else ""
 
 
 def memory_errors(errors, tail):
@@ -186,6 +228,9 @@ def summary(tables):
             f"{refused} refused; {finished['Called tight']} and {failed['Called tight']} are called `tight`"
         )
 
+    def cards_use(row):
+        return row["Card's use"]
+
     def speed(row):
         return f"median {row['Median error']}; **a tenth are off by {row['p90']} or more**"
 
@@ -197,11 +242,15 @@ def summary(tables):
 |---|---|---|
 | Steps and warmup | {steps} runs of transformers and Lightning | none |
 | Peak memory | {traces["Cases that hold"].split()[-1]} traces of real model code | {errors(traces, 95)} |
-| Peak memory | {seen["With a peak"]} published GPU runs, which also set three constants | {errors(seen, 90)} |
-| Peak memory | {unseen["With a peak"]} more, which nothing was fitted on | {errors(unseen, 90)}; \
+| Peak memory | {seen["With a peak"]} published GPU runs, which also set two constants | {errors(seen, 90)} |
+| Peak memory | {unseen["With a peak"]} more, which the peak was not fitted on | {errors(unseen, 90)}; \
 at worst {unseen["Lowest"]} and {unseen["Highest"]} |
 | The verdict | From the sources that set those constants, {verdicts(tables["gpus"])} |
 | The verdict | From other sources, {verdicts(tables["unseen-gpus"])} |
+| `required_bytes` | The card's use in those runs, with which its allowance was developed | covers \
+{cards_use(tables["required"][ALL])} on A100s, and {cards_use(tables["more-required"][ALL])} on a T4 |
+| The verdict and steps | Public reports of failed runs, and traps in trainers' source | \
+{tables["survival"][ALL]["Cases that hold"]} hold |
 | Speed | {left_out["Runs"]} published runs, each predicted by a fit that left its source out | {speed(left_out)} |
 | Speed | {unseen_speed["Runs"]} more, which nothing was fitted on | {speed(unseen_speed)}; \
 {unseen_speed["Refused"]} refused; {unseen_speed["Inside the range"]} inside the 80% range |
