@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.cases import call
 from tests.core.configs.helpers import MODEL, SAMPLES, check, check_sample, codes, refusal, unmodeled
 
 AXOLOTL = "base_model: meta-llama/Llama-3.2-1B\n"
