@@ -94,6 +94,7 @@ def test_loading_and_saving(files, loading, saving):
     (TRL + "evaluation_strategy: 'no'", {"precision": "fp32", "use_cache": True}),
     (DPO + "use_liger_loss: true", {"loss": "fused_linear"}),
     (script(), {"padding_mask": True, "use_cache": False, "fp32_weights": ()}),
+    (script(more="padding_mask = False"), {"padding_mask": False}),
     (script("use_cache=True"), {"use_cache": True}),
     (script(more="DataCollatorWithFlattening()"), {"padding_mask": False, "padding_free": True}),
     (script("use_liger_kernel=True, do_eval=True"), {"evaluation_loss": None}),
@@ -293,7 +294,7 @@ def test_a_remedy_names_the_files_keys():
 @pytest.mark.parametrize("method", ["", "use_peft: true\nload_in_4bit: true\nbnb_4bit_quant_storage: bfloat16\n"])
 @pytest.mark.parametrize("model", ["Llama-3.1-8B", "Llama-3.1-70B"])
 def test_a_remedy_gives_its_own_figure_when_it_is_sent_back(model, method):
-    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 16384\ngradient_accumulation_steps: 2\n{method}"
+    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 16384\n{method}"
     layout = {"gpu": "a100-40gb", "gpu_count": 8}
     remedies = check(content, **layout).memory.remedies
     assert remedies

@@ -8,7 +8,7 @@ from trainplan_service.core.configs.reading.reading import Reading, effects, set
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.trainers.transformers import keys as transformers_keys
-from trainplan_service.core.trainers.transformers import read_arguments
+from trainplan_service.core.trainers.transformers import read_arguments, releases
 from trainplan_service.core.trainers.transformers.read_arguments import SCRIPT_KEYS
 from trainplan_service.core.trainers.transformers.read_script import read_script
 
@@ -71,6 +71,9 @@ def read(source: Source, reading: Reading) -> None:
     read_arguments.read_attention(source, reading, key)
     if "LoraConfig" in source.tree:
         _read_adapters(source, reading)
+    is_older = reading.options.transformers_release.value < releases.VERSION_5
+    if is_older and not reading.weights and reading.value("job.method") == "lora":
+        reading.weights = setting("fp32", source, dtype_keys[0])
     reading.options.streams_dataset = setting(source.flag("streaming"), source, "streaming")
     reading.options.pads_single_rows = setting(source.flag("pad_to_max_length"), source, "pad_to_max_length")
     reading.habits = read_script(source, reading)

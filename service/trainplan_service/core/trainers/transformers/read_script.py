@@ -24,6 +24,7 @@ LANGUAGE_TASKS = ("causal_lm", "seq2seq_lm")  # The others have a few logits for
 class ScriptHabits(TrainerHabits):
     prepares_for_kbit: Setting
     flattens_batches: Setting
+    passes_mask: Setting  # None unless the script says so in a constant, as the written ones do
     fills_rows: Setting  # run_clm.py cuts the text into blocks of one size.
     has_device_map: Setting
     loads_before_arguments: bool
@@ -39,6 +40,8 @@ class ScriptHabits(TrainerHabits):
         return self.flattens_batches
 
     def padding_mask(self, resolved: Resolved) -> Setting | None:
+        if self.passes_mask.value is not None:
+            return self.passes_mask
         return None if self.fills_rows.value else super().padding_mask(resolved)
 
     def use_cache(self, resolved: Resolved) -> Setting | None:
@@ -121,6 +124,7 @@ def read_script(source: Source, reading: Reading) -> ScriptHabits:
     return ScriptHabits(
         prepares_for_kbit=passed("prepare_model_for_kbit_training"),
         flattens_batches=passed("DataCollatorWithFlattening"),
+        passes_mask=setting(source.flag("padding_mask"), source, "padding_mask"),
         fills_rows=passed("block_size"),
         has_device_map=passed("from_pretrained.device_map"),
         loads_before_arguments=bool(source.flag("from_pretrained.before_arguments")),

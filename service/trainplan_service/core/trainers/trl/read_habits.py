@@ -47,7 +47,8 @@ class TrlHabits(TrainerHabits):
         since = releases.SFT_LEAVES_KBIT_WEIGHTS if job.stage == "sft" else releases.DPO_LEAVES_KBIT_WEIGHTS
         if self.release >= since or job.method != "qlora" or resolved.layout.sharding in SHARDS_WEIGHTS:
             return None
-        casts_back = job.precision == "bf16" and job.autocast and job.quantization != "int8"
+        compute = resolved.reading.compute
+        casts_back = compute is not None and compute.value == "bf16" and job.quantization != "int8"
         weights = prepared_weights(resolved)
         return usual(tuple(kind for kind in weights if kind != "embeddings") if casts_back else weights)
 

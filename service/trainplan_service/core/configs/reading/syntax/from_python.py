@@ -20,7 +20,7 @@ from trainplan_service.core.errors import RefusalError
 PREPARE = "prepare_model_for_kbit_training"
 CALLS = ("TrainingArguments", "LoraConfig", "BitsAndBytesConfig", "ParallelismConfig", PREPARE)
 FLATTENING = "DataCollatorWithFlattening"
-CONSTANTS = ("max_length", "max_seq_length", "image_size", "packing", "validation_fraction")
+CONSTANTS = ("max_length", "max_seq_length", "image_size", "packing", "padding_mask", "validation_fraction")
 MODEL_CLASS = re.compile("For[A-Z]|Model$")  # AutoModelForCausalLM or BertModel, but no tokenizer
 WORD_OR_SYMBOL = re.compile(r"\w+|(\S)\1*")  # a run of one symbol, as in a comment's rule, counts once
 MOST_WORDS_AND_SYMBOLS = 4 * MOST_VALUES
