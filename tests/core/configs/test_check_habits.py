@@ -95,6 +95,9 @@ def test_loading_and_saving(files, loading, saving):
     (DPO + "use_liger_loss: true", {"loss": "fused_linear"}),
     (script(), {"padding_mask": True, "use_cache": False, "fp32_weights": ()}),
     (script(more="padding_mask = False"), {"padding_mask": False}),
+    (script("use_cache=on, tf32=new, eval_on_start=soon", "use_cache=not on"), {"use_cache": True}),
+    (script(trainer="max_length=32, packing=True").replace("Trainer(", "SFTTrainer("),
+     {"sequence_length": 32, "padding_mask": False}),
     (script("use_cache=True"), {"use_cache": True}),
     (script(more="DataCollatorWithFlattening()"), {"padding_mask": False, "padding_free": True}),
     (script("use_liger_kernel=True, do_eval=True"), {"evaluation_loss": None}),
@@ -152,6 +155,8 @@ def test_habits_follow_the_requests_fields_and_yield_to_them():
 
 @pytest.mark.parametrize(("arguments", "trainer", "run", "examples", "doubted"), [
     ("", "compute_metrics=f", {}, 0, True),
+    ("prediction_loss_only=True", "compute_metrics=f", {}, 0, False),
+    ("eval_accumulation_steps=few", "compute_metrics=f", {}, 0, True),
     ("", "compute_metrics=None", {}, 0, False),
     ("", "compute_metrics=f, preprocess_logits_for_metrics=g", {}, 0, False),
     ("", "compute_metrics=f", {"dataset_examples": 999, "validation_fraction": 0.1}, 100, False),
@@ -294,7 +299,7 @@ def test_a_remedy_names_the_files_keys():
 @pytest.mark.parametrize("method", ["", "use_peft: true\nload_in_4bit: true\nbnb_4bit_quant_storage: bfloat16\n"])
 @pytest.mark.parametrize("model", ["Llama-3.1-8B", "Llama-3.1-70B"])
 def test_a_remedy_gives_its_own_figure_when_it_is_sent_back(model, method):
-    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 16384\n{method}"
+    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 8192\n{method}"
     layout = {"gpu": "a100-40gb", "gpu_count": 8}
     remedies = check(content, **layout).memory.remedies
     assert remedies

@@ -110,6 +110,13 @@ class Source:
     def flag(self, key: str) -> bool | None:
         return self.choice(key, TRUTHS, "true or false")
 
+    def flag_if_literal(self, key: str) -> bool | None:
+        """For a key that matters too little to refuse a script over. A value that it works out counts as unset."""
+        if isinstance(self.peek(key), Computed):
+            self.mark_read(key)
+            return None
+        return self.flag(key)
+
     def choice(self, key: str, options: Mapping[str, T], wanted: str = "") -> T | None:
         """Options are in lower case; a file's true and false match "true" and "false"."""
         value = self.raw(key)

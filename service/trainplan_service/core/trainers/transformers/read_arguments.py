@@ -2,7 +2,7 @@
 
 from trainplan_service.core.configs.keys import Key
 from trainplan_service.core.configs.reading.reading import Dtype, Reading, effects, setting
-from trainplan_service.core.configs.reading.source import TRUTHS, Source
+from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.launchers.accelerate import read as read_accelerate
 from trainplan_service.core.launchers.deepspeed import read as read_deepspeed
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
@@ -19,7 +19,7 @@ CHECKPOINTING_OPTIONS = ("gradient_checkpointing_kwargs", "activation_checkpoint
 HARMLESS_CHECKPOINTING_KEYS = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug")
 STRATEGIES = {"no": False, "false": False, "steps": True, "epoch": True}  # YAML reads a bare no as false.
 EVALUATION_BATCH = Key("layout.per_device_eval_batch_size", "per_device_eval_batch_size", "count", default=8)
-EVALUATING_FLAGS = ("do_eval", "do_predict", "eval_on_start")
+EVALUATING_FLAGS = ("do_predict", "eval_on_start")
 # A key that is harmless only with some values, or beside some other keys, is read below.
 OTHER_KEYS = effects(
     harmless="""
@@ -72,9 +72,10 @@ def read_trainer(source: Source, reading: Reading, *, bf16_by_default: bool = Fa
     _read_optimizer(source, reading)
     if source.flag("torch_compile") or source.text("torch_compile_backend"):
         reading.set_field("job.kernels", "compiled", source, source.first("torch_compile", "torch_compile_backend"))
-    reading.options.requires_tf32 = setting(_is_true(source, "tf32"), source, "tf32")
-    reading.options.uses_cache = setting(source.flag("use_cache"), source, "use_cache")
-    flags = [source.flag(key) for key in EVALUATING_FLAGS]
+    reading.options.requires_tf32 = setting(source.flag_if_literal("tf32"), source, "tf32")
+    uses_cache = source.peek("use_cache") is not None and source.flag_if_literal("use_cache") is not False
+    reading.options.uses_cache = setting(uses_cache, source, "use_cache")
+    flags = [source.flag("do_eval"), *(source.flag_if_literal(key) for key in EVALUATING_FLAGS)]
     if source.choice(source.first("eval_strategy", "evaluation_strategy"), STRATEGIES) or any(flags):
         reading.read_keys(source, [EVALUATION_BATCH])
     _read_distribution(source, reading)
@@ -83,12 +84,6 @@ def read_trainer(source: Source, reading: Reading, *, bf16_by_default: bool = Fa
     reading.mark_unless_among(source, "past_index", ("-1",), "adds")
     for key in ("half_precision_backend", "fp16_backend"):
         reading.mark_unless_among(source, key, ("auto", "amp", "cuda_amp"), "either")
-
-
-def _is_true(source: Source, key: str) -> bool:
-    """A value that a script works out counts as false."""
-    source.mark_read(key)
-    return TRUTHS.get(str(source.peek(key)).lower(), False)
 
 
 def _read_optimizer(source: Source, reading: Reading) -> None:
@@ -142,7 +137,7 @@ def _read_warmup(source: Source, reading: Reading) -> None:
 
 def read_saving(source: Source, reading: Reading) -> None:
     """Only checkpoints hold the optimizer's state. The model that is saved at the end does not."""
-    if _is_true(source, "save_only_model"):
+    if source.flag_if_literal("save_only_model"):
         reading.options.saves_optimizer = setting(False, source, "save_only_model")
     source.mark_read("save_strategy")
     if str(source.peek("save_strategy")).lower() in ("no", "false"):  # YAML reads a bare no as false.

@@ -6,7 +6,7 @@ from math import ceil
 from trainplan_service.core.configs.reading.habits import Resolved
 from trainplan_service.core.configs.reading.options import Setting, usual
 from trainplan_service.core.configs.reading.reading import Reading, setting
-from trainplan_service.core.configs.reading.source import Source
+from trainplan_service.core.configs.reading.source import Computed, Source
 from trainplan_service.core.hardware import SHARDS_WEIGHTS
 from trainplan_service.core.trainers.transformers import releases
 from trainplan_service.core.trainers.transformers.read_arguments import EVALUATION_BATCH
@@ -120,15 +120,18 @@ def read_script(source: Source, reading: Reading) -> ScriptHabits:
     computes_metrics = passed("Trainer.compute_metrics")
     if computes_metrics.value:  # The script evaluates, even if not on a schedule.
         reading.read_keys(source, [EVALUATION_BATCH])
+        computes_metrics = computes_metrics.gives(not source.flag_if_literal("prediction_loss_only"))
     reduces_logits = passed("Trainer.preprocess_logits_for_metrics").value
     return ScriptHabits(
         prepares_for_kbit=passed("prepare_model_for_kbit_training"),
         flattens_batches=passed("DataCollatorWithFlattening"),
-        passes_mask=setting(source.flag("padding_mask"), source, "padding_mask"),
+        passes_mask=setting(source.flag_if_literal("padding_mask"), source, "padding_mask"),
         fills_rows=passed("block_size"),
         has_device_map=passed("from_pretrained.device_map"),
         loads_before_arguments=bool(source.flag("from_pretrained.before_arguments")),
-        asks_for_cache=setting(source.flag("from_pretrained.use_cache"), source, "from_pretrained.use_cache"),
+        asks_for_cache=setting(
+            source.flag_if_literal("from_pretrained.use_cache"), source, "from_pretrained.use_cache"
+        ),
         computes_metrics=computes_metrics,
         reduces_logits=reduces_logits,
         batches_gathered=_read_batches_gathered(source) if computes_metrics.value else usual(None),
@@ -136,6 +139,7 @@ def read_script(source: Source, reading: Reading) -> ScriptHabits:
 
 
 def _read_batches_gathered(source: Source) -> Setting:
-    if source.flag("batch_eval_metrics"):
+    if source.flag_if_literal("batch_eval_metrics"):
         return setting(1, source, "batch_eval_metrics")
-    return setting(source.count("eval_accumulation_steps", least=1), source, "eval_accumulation_steps")
+    key = "eval_accumulation_steps"
+    return setting(None if isinstance(source.peek(key), Computed) else source.count(key, least=1), source, key)

@@ -59,12 +59,12 @@ def parse_python(text: str, field: str, check_interrupt: Callable[[], None]) -> 
         tree["parallelism_config"] = calls.pop("ParallelismConfig")
     if "from_pretrained" in calls:
         calls["from_pretrained"]["before_arguments"] = lines["from_pretrained"] < lines["TrainingArguments"]
-    tree.update(calls | _trainer_calls(nodes))
+    tree.update(calls | _trainer_calls(nodes, constants))
     return Source(tree, duplicates, is_python=True)
 
 
-def _trainer_calls(nodes: list[ast.AST]) -> dict[str, Any]:
-    """What the script passes to any class named like Trainer. Such a keyword's value is code, so only None is told."""
+def _trainer_calls(nodes: list[ast.AST], constants: dict[str, Any]) -> dict[str, Any]:
+    """What the script passes to any class named like Trainer. An older SFTTrainer takes some of the constants."""
     found: dict[str, Any] = {}
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         name = _name(call.func)
@@ -73,9 +73,16 @@ def _trainer_calls(nodes: list[ast.AST]) -> dict[str, Any]:
         elif name.endswith("Trainer"):
             trainer = found.setdefault("Trainer", {"class": name})
             for keyword in call.keywords:
-                if not (isinstance(keyword.value, ast.Constant) and keyword.value.value is None):
-                    trainer[keyword.arg or "**"] = Computed(f"worked out at line {keyword.value.lineno}")
+                value = _shallow_literal(keyword.value, constants)
+                is_constant = keyword.arg in CONSTANTS and not isinstance(value, Computed)
+                (found if is_constant else trainer)[keyword.arg or "**"] = value
     return found
+
+
+def _shallow_literal(node: ast.expr, constants: dict[str, Any]) -> Any:
+    """Calls may nest, so this never walks into one."""
+    is_simple = isinstance(node, ast.Name | ast.Constant)
+    return _literal(node, constants) if is_simple else Computed(f"worked out at line {node.lineno}")
 
 
 def _syntax_tree(text: str, field: str) -> ast.Module:
