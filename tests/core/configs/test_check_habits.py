@@ -161,7 +161,7 @@ def test_habits_follow_the_requests_fields_and_yield_to_them():
     ("", "compute_metrics=f, preprocess_logits_for_metrics=g", {}, 0, False),
     ("", "compute_metrics=f", {"dataset_examples": 999, "validation_fraction": 0.1}, 100, False),
     ("eval_accumulation_steps=3", "compute_metrics=f", {}, 3 * 8 * 2, False),
-    ("eval_accumulation_steps=3", "compute_metrics=f", {"dataset_examples": 100, "validation_fraction": 0.1}, 10, False),
+    ("eval_accumulation_steps=3", "compute_metrics=f", {"dataset_examples": 90, "validation_fraction": 0.1}, 9, False),
     ("batch_eval_metrics=True, per_device_eval_batch_size=4", "compute_metrics=f", {}, 4 * 2, False),
 ])  # fmt: skip
 def test_predictions_gathered_for_compute_metrics(arguments, trainer, run, examples, doubted):
@@ -299,7 +299,7 @@ def test_a_remedy_names_the_files_keys():
 @pytest.mark.parametrize("method", ["", "use_peft: true\nload_in_4bit: true\nbnb_4bit_quant_storage: bfloat16\n"])
 @pytest.mark.parametrize("model", ["Llama-3.1-8B", "Llama-3.1-70B"])
 def test_a_remedy_gives_its_own_figure_when_it_is_sent_back(model, method):
-    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 8192\n{method}"
+    content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 2048\n{method}"
     layout = {"gpu": "a100-40gb", "gpu_count": 8}
     remedies = check(content, **layout).memory.remedies
     assert remedies

@@ -10,7 +10,7 @@ from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.checking.detect import detect
 from trainplan_service.core.checking.habits import Setup, with_habits
 from trainplan_service.core.checking.resolve import resolve
-from trainplan_service.core.checking.verdict import judge
+from trainplan_service.core.checking.verdict import Checked, judge
 from trainplan_service.core.configs.reading.parse import parse
 from trainplan_service.core.configs.reading.reading import Reading, paths_of
 from trainplan_service.core.configs.reading.source import Source
@@ -125,7 +125,7 @@ def _estimate(file_format: Format, reading: Reading, catalog: Catalog, explain: 
     schedule, warnings = count_schedule(run, batch, job.sequence_length)
     if schedule and not reading.steps_are_exact:
         schedule = replace(schedule, exact=False)
-    memory = judge(plain, setup, run, catalog, explain)
+    memory = judge(Checked(plain=plain, setup=setup, run=run, catalog=catalog), explain)
     throughput = None
     if gpu and gpu.dense_half_tflops and gpu.memory_bandwidth_gb_s:
         throughput = estimate_throughput(

@@ -1,8 +1,8 @@
 """The memory estimate of a checked file, with no verdict that its trainer's habits or its other keys could overturn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainplan_service.core.cards import find_gpu
 from trainplan_service.core.catalog import Catalog
@@ -24,46 +24,85 @@ HELD_BY_ONE_KEY = (
 )  # fmt: skip
 
 
-def judge(plain: Setup, setup: Setup, run: Run, catalog: Catalog, explain: bool) -> EstimateMemoryResponse:
-    """`setup` is `plain` with its trainer's habits, which another batch, sharding or method may change."""
-    memory = estimate_memory(EstimateMemoryRequest(job=setup.job, layout=setup.layout, explain=explain), catalog)
-    reading = setup.reading
-    if not reading.can_start:
-        return replace(memory, verdict="does_not_fit", max_per_device_batch_size=0, remedies=[])
+class Checked(NamedTuple):
+    plain: Setup  # before its trainer's habits, which another batch, sharding or method may change
+    setup: Setup  # with them
+    run: Run
+    catalog: Catalog
 
-    def estimate_with(changes: Mapping[str, Any]) -> EstimateMemoryResponse:
-        changed = with_habits(plain.asked_with(changes), run, catalog)
-        gpu = find_gpu(changed.layout, catalog)
-        answer = memory_of(resolve_job(changed.job, catalog, gpu), changed.layout, gpu)
-        if any(key not in reading.unmodeled for key in _keys_that_add(changed.reading)):
+    def estimate_with(self, changes: Mapping[str, Any], *, remedies: bool = False) -> EstimateMemoryResponse:
+        """As if the request had set these fields too. It is doubted only for what the changes bring."""
+        changed = with_habits(self.plain.asked_with(changes), self.run, self.catalog)
+        if remedies:
+            answer = estimate_memory(EstimateMemoryRequest(job=changed.job, layout=changed.layout), self.catalog)
+        else:
+            gpu = find_gpu(changed.layout, self.catalog)
+            answer = memory_of(resolve_job(changed.job, self.catalog, gpu), changed.layout, gpu)
+        if not changed.reading.can_start:
+            return _ruled_out(answer)
+        if any(key not in self.setup.reading.unmodeled for key in _keys_that_add(changed.reading)):
             return _doubt(answer, changed.reading)
         return answer
 
-    if (rival := reading.rival_stage) and estimate_with({"job.stage": rival.value}).verdict != memory.verdict:
+
+def judge(checked: Checked, explain: bool) -> EstimateMemoryResponse:
+    job, layout, reading = checked.setup
+    memory = estimate_memory(EstimateMemoryRequest(job=job, layout=layout, explain=explain), checked.catalog)
+    if not reading.can_start:
+        return _ruled_out(memory)
+    if (rival := reading.rival_stage) and checked.estimate_with({"job.stage": rival.value}).verdict != memory.verdict:
         reading.report_unmodeled(rival.key, "either")
-    if setup.layout.per_device_batch_size == 1 and (memory.max_per_device_batch_size or 0) > 1:
-        of_several = estimate_with({"layout.per_device_batch_size": 2})  # They are padded, where one row was not.
+    if layout.per_device_batch_size == 1 and (memory.max_per_device_batch_size or 0) > 1:
+        of_several = checked.estimate_with({"layout.per_device_batch_size": 2})  # Several rows are padded.
         memory.max_per_device_batch_size = max(of_several.max_per_device_batch_size or 0, 1)
-    remedies = (_under_habits(each, estimate_with, reading) for each in memory.remedies)
-    memory.remedies = [each for each in remedies if each]
+    remedies = (_under_habits(each, checked) or _with_a_second_step(each, checked) for each in memory.remedies)
+    memory.remedies = [_naming_keys(each, reading) for each in remedies if each]
     return _doubt(memory, reading)
 
 
-def _under_habits(
-    remedy: Remedy, estimate_with: Callable[[Mapping[str, Any]], EstimateMemoryResponse], reading: Reading
-) -> Remedy | None:
-    """The remedy with the file's own keys named, or None if this trainer would still not run."""
-    changes = paths_of(job=remedy.job or {}, layout=remedy.layout or {})
+def _ruled_out(memory: EstimateMemoryResponse) -> EstimateMemoryResponse:
+    """No saving of memory helps a run that cannot start."""
+    return replace(memory, verdict="does_not_fit", max_per_device_batch_size=0, remedies=[])
+
+
+def _changes(remedy: Remedy) -> dict[str, Any]:
+    return paths_of(job=remedy.job or {}, layout=remedy.layout or {})
+
+
+def _under_habits(remedy: Remedy, checked: Checked) -> Remedy | None:
+    """With the figure that this trainer would reach, or None if it would still not run."""
     try:
-        after = estimate_with(changes)
+        after = checked.estimate_with(_changes(remedy))
     except RefusalError:
         return None
     if after.verdict not in ("fits", "unknown"):
         return None
-    settings = (reading.settings.get(path) for path in changes if path in HELD_BY_ONE_KEY)
+    return replace(remedy, required_bytes=after.required_bytes, verdict=after.verdict)
+
+
+def _with_a_second_step(first: Remedy, checked: Checked) -> Remedy | None:
+    """A change can bring a new habit with it, as FSDP brings whole gradients. One more change may undo that."""
+    try:
+        second_steps = checked.estimate_with(_changes(first), remedies=True).remedies
+    except RefusalError:
+        return None
+    for second in second_steps:
+        both = replace(
+            second,
+            description=f"{first.description}; {second.description}",
+            job={**(first.job or {}), **(second.job or {})} or None,
+            layout={**(first.layout or {}), **(second.layout or {})} or None,
+        )
+        if remedy := _under_habits(both, checked):
+            return remedy
+    return None
+
+
+def _naming_keys(remedy: Remedy, reading: Reading) -> Remedy:
+    changed = [path for path, value in _changes(remedy).items() if value != reading.file_value(path)]
+    settings = (reading.settings.get(path) for path in changed if path in HELD_BY_ONE_KEY)
     keys = ", ".join(dict.fromkeys(each.key for each in settings if each and each.key))
-    description = f"{remedy.description} (see {keys})" if keys else remedy.description
-    return replace(remedy, description=description, required_bytes=after.required_bytes, verdict=after.verdict)
+    return replace(remedy, description=f"{remedy.description} (see {keys})") if keys else remedy
 
 
 def _keys_that_add(reading: Reading) -> list[str]:
