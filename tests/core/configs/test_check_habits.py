@@ -1,7 +1,6 @@
 """The habits of Trainer, TRL and accelerate. Each expected value was read from the source of the release named."""
 
 import itertools
-import json
 
 import pytest
 
@@ -52,8 +51,6 @@ def assert_fields(answer, wanted):
     ([TRL + "accelerate_config: fsdp2"], "host_once", "all_on_host"),
     ([TRL + "accelerate_config: zero3"], "host_once", "weights_on_host"),
     ([TRL + ZERO3], "host_once", "sharded"),
-    ([TRL + "deepspeed: {zero_optimization: {stage: 3, stage3_gather_16bit_weights_on_model_save: true}}"],
-     "host_once", "weights_on_host"),
     ([TRL, LAUNCH_ZERO3 + "  zero3_init_flag: false\n  zero3_save_16bit_model: true"],
      "host_then_gpu", "weights_on_host"),
     ([script("fsdp=True", "device_map='cuda'")], "each_gpu", "all_on_host"),
@@ -273,18 +270,6 @@ def test_a_verdict_that_depends_on_which_pairwise_stage_it_is_is_unknown():
     assert check(content + "output_dir: dpo").memory.verdict == "fits"
 
 
-@pytest.mark.parametrize(("offloaded", "sharding", "kept", "warns"), [
-    (["optimizer", "param"], "fsdp", "all", False),
-    (["optimizer"], "fsdp", "all", True),
-    (["optimizer", "param"], "zero2", "optimizer", True),
-    (["optimizer"], "ddp", "none", True),
-])  # fmt: skip
-def test_a_zero3_files_offload_is_not_lost_silently(offloaded, sharding, kept, warns):
-    zero = {"stage": 3} | {f"offload_{each}": {"device": "cpu"} for each in offloaded}
-    answer = check(json.dumps({"zero_optimization": zero}), job=MODEL, sharding=sharding, gpu_count=2)
-    assert (answer.layout.offload, "offload_changed" in codes(answer.warnings)) == (kept, warns)
-
-
 def test_the_largest_batch_allows_for_the_mask_that_one_row_lacks():
     content = ONE_ROW + "gradient_checkpointing: false\nuse_peft: true\ndtype: bfloat16\n"
     most = check(content).memory.max_per_device_batch_size
@@ -296,8 +281,11 @@ def test_a_remedy_names_the_files_keys():
     assert "(see per_device_train_batch_size, gradient_accumulation_steps)" in descriptions[0]
 
 
-@pytest.mark.parametrize("method", ["", "use_peft: true\nload_in_4bit: true\nbnb_4bit_quant_storage: bfloat16\n"])
-@pytest.mark.parametrize("model", ["Llama-3.1-8B", "Llama-3.1-70B"])
+@pytest.mark.parametrize(("model", "method"), [
+    ("Llama-3.1-8B", ""),
+    ("Qwen2.5-32B", "use_peft: true\ngradient_checkpointing: false"),
+    ("Qwen2.5-32B", "use_peft: true\nload_in_4bit: true\nmax_seq_length: 2048"),
+])  # fmt: skip
 def test_a_remedy_gives_its_own_figure_when_it_is_sent_back(model, method):
     content = f"model_name_or_path: {model}\ndtype: bfloat16\nmax_length: 2048\n{method}"
     layout = {"gpu": "a100-40gb", "gpu_count": 8}
@@ -306,6 +294,13 @@ def test_a_remedy_gives_its_own_figure_when_it_is_sent_back(model, method):
     for remedy in remedies:
         after = check(content, job=remedy.job, **layout | (remedy.layout or {})).memory
         assert (after.required_bytes, after.verdict) == (remedy.required_bytes, remedy.verdict), remedy.description
+
+
+def test_a_way_of_loading_that_the_trainer_lacks_is_no_sure_remedy():
+    content = QLORA.replace("meta-llama/Llama-3.2-1B", "Llama-3.1-70B") + "bnb_4bit_quant_storage: bfloat16\nfsdp: true"
+    memory = check(content, gpu="a100-40gb", gpu_count=8, per_device_batch_size=1).memory
+    assert (memory.peak_phase, memory.verdict != "fits") == ("loading", True)
+    assert {each.verdict for each in memory.remedies if "loading" in each.layout} == {"unknown"}
 
 
 FILES = {

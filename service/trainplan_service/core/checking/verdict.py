@@ -15,6 +15,7 @@ from trainplan_service.core.schema.estimates import EstimateMemoryRequest, Estim
 from trainplan_service.core.schema.run import Run
 from trainplan_service.core.workload import resolve_job
 
+LOADING = "layout.loading"
 # The fields that one key of a file holds, so that a remedy can name it.
 HELD_BY_ONE_KEY = (
     "job.optimizer", "job.attention", "job.gathered_predictions", "layout.per_device_batch_size",
@@ -43,6 +44,14 @@ class Checked(NamedTuple):
         if any(key not in self.setup.reading.unmodeled for key in _keys_that_add(changed.reading)):
             return _doubt(answer, changed.reading)
         return answer
+
+    def can_load_as(self, changes: Mapping[str, Any]) -> bool:
+        """Whether some key of the trainer chooses how it loads, if the changes ask for another way."""
+        if LOADING not in changes:
+            return True
+        others = {path: value for path, value in changes.items() if path != LOADING}
+        own = with_habits(self.plain.asked_with(others), self.run, self.catalog).reading.settings.get(LOADING)
+        return own is None or bool(own.key) or own.value == changes[LOADING]
 
 
 def judge(checked: Checked, explain: bool) -> EstimateMemoryResponse:
@@ -73,11 +82,14 @@ def _under_habits(remedy: Remedy, checked: Checked) -> Remedy | None:
     """With the figure that this trainer would reach, or None if it would still not run."""
     try:
         after = checked.estimate_with(_changes(remedy))
+        can_load_so = checked.can_load_as(_changes(remedy))
     except RefusalError:
         return None
     if after.verdict not in ("fits", "unknown"):
         return None
-    return replace(remedy, required_bytes=after.required_bytes, verdict=after.verdict)
+    if not can_load_so:
+        remedy = replace(remedy, description=f"{remedy.description}, though no key makes this trainer load so")
+    return replace(remedy, required_bytes=after.required_bytes, verdict=after.verdict if can_load_so else "unknown")
 
 
 def _with_a_second_step(first: Remedy, checked: Checked) -> Remedy | None:
