@@ -9,14 +9,14 @@ from trainplan_service.core.calculators.batch import compute_batch, solve_accumu
 from trainplan_service.core.calculators.quick import estimate_quick_batch_size
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.checking.check import check_config
+from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.limits import check_limits
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.planning.plan import plan_run
 from trainplan_service.core.planning.sizing import size_gpus
 from trainplan_service.core.schema import calculators, catalog, check, estimates, plan
-from trainplan_service.core.schema.job import Job
 from trainplan_service.core.throughput.estimate import estimate_throughput
-from trainplan_service.core.workload import resolve_job
+from trainplan_service.core.workload import parameter_count
 
 CARDS = "Memory is what PyTorch sees on an otherwise idle card, and rates are without sparsity."
 PRICES = "Built-in prices are on-demand list prices on their price_date; availability is not known."
@@ -24,11 +24,16 @@ PRICES = "Built-in prices are on-demand list prices on their price_date; availab
 
 @lru_cache(maxsize=4)
 def _counted_models(rows: Catalog) -> list[catalog.Model]:
-    workloads = (resolve_job(Job(model=model.name, sequence_length=1), rows) for model in rows.models)
-    return [
-        replace(model, model_type=each.architecture.model_type, parameter_count=each.totals.parameters)
-        for model, each in zip(rows.models, workloads, strict=True)
-    ]
+    return [_counted(model, rows) for model in rows.models]
+
+
+def _counted(model: catalog.Model, rows: Catalog) -> catalog.Model:
+    """An operator's row that calls refuse is listed with no count."""
+    try:
+        architecture = rows.architecture(model.name, "name")
+    except RefusalError:
+        return replace(model, model_type=str((model.hf_config or {}).get("model_type", "")))
+    return replace(model, model_type=architecture.model_type, parameter_count=parameter_count(architecture))
 
 
 def list_gpus(_: catalog.ListGpusRequest, rows: Catalog) -> catalog.ListGpusResponse:

@@ -16,7 +16,7 @@ from trainplan_service.core.models.typical import typical_model
 from trainplan_service.core.objectives import OBJECTIVES, SFT
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Given, Notice
-from trainplan_service.core.schema.job import Job, Precision, Task
+from trainplan_service.core.schema.job import Job, Precision, Quantization, Task
 
 ALL_LINEAR = "all-linear"
 ADAPTER_DEFAULTS: dict[str, Any] = {
@@ -137,6 +137,18 @@ def module_names(architecture: Architecture, task: Task) -> Collection[str]:
     return describe(architecture, recipe).modules
 
 
+def parameter_count(architecture: Architecture) -> int:
+    """With its default task's head."""
+    recipe = Recipe(architecture.default_task, SFT, image_size=architecture.shape.image_size or 0)
+    return _totals(architecture, recipe).parameters
+
+
+def find_architecture(job: Job, catalog: Catalog) -> Architecture:
+    """Of a job whose other fields may not be known yet."""
+    architecture, _ = _find_model(job, catalog, warnings=[])
+    return architecture
+
+
 def _find_model(job: Job, catalog: Catalog, warnings: list[Notice]) -> tuple[Architecture, str | None]:
     """With its id on the Hub, if the catalogue knows it."""
     refuse_both("job.", model=job.model, hf_config=job.hf_config, parameter_count=job.parameter_count)
@@ -166,6 +178,7 @@ def _resolve(
     job.precision = job.precision or _default_precision(job, card)
     _refuse_what_cannot_run(job, architecture)
     _fill_conditional_defaults(job, architecture, warnings)
+    warnings += _model_warnings(job, architecture)
     if job.image_size:
         positions = _count_patches(job.image_size, architecture)
     else:
@@ -190,9 +203,30 @@ def _refuse_what_cannot_run(job: Job, architecture: Architecture) -> None:
     if only_task and job.task != only_task:
         problem = f"is {job.stage}, which needs the task {only_task}, not {job.task}"
         raise RefusalError("UNSUPPORTED", "job.stage", problem)
+    if family.quantized and not family.quantized.can_be_dequantized and job.method == "full":
+        problem = "is full, but the model's config has a quantization_config, and such weights cannot be trained"
+        raise RefusalError("TRAINER_WOULD_FAIL", "job.method", f"{problem}; give qlora, or the unquantised model")
     if job.attention == "flash_attention" and job.precision == "fp32":
         problem = "is flash_attention, which needs 16-bit arithmetic, but job.precision is fp32; give sdpa"
         raise RefusalError("TRAINER_WOULD_FAIL", "job.attention", problem)
+
+
+def _model_warnings(job: Job, architecture: Architecture) -> list[Notice]:
+    found = []
+    caveat = architecture.family.attention_caveat
+    if caveat and caveat.attention == job.attention:
+        found.append(Notice("attention_caveat", caveat.message))
+    if architecture.family.quantized:
+        counted = _quantization(job, architecture) or "if they were dequantised, which is an upper bound"
+        message = f"The model's config has a quantization_config. Its weights are counted as {counted}."
+        found.append(Notice("quantized_checkpoint", message))
+    return found
+
+
+def _quantization(job: Job, architecture: Architecture) -> Quantization | None:
+    """A checkpoint that was saved quantised is not quantised again."""
+    saved = architecture.family.quantized
+    return saved.counts_as if saved and job.method == "qlora" else job.quantization
 
 
 def _fill_conditional_defaults(job: Job, architecture: Architecture, warnings: list[Notice]) -> None:
@@ -256,7 +290,7 @@ def _recipe(job: Job, architecture: Architecture, card: Card, positions: int) ->
         lora_rank=job.lora_rank or 0,
         lora_targets=tuple(sorted(targets - {ALL_LINEAR})),
         lora_dropout=bool(job.lora_dropout),
-        quantization=job.quantization,
+        quantization=_quantization(job, architecture),
         quantize_experts=bool(job.quantize_experts),
         past_window=job.attention == "sdpa" and window is not None and positions >= window,
         image_size=job.image_size or 0,

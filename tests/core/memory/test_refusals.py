@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.memory.by_hand import TINY, Llama, ask, refusal
 
-BERT, T5, GEMMA2 = ({"hf_config": {"model_type": name}} for name in ("bert", "t5", "gemma2"))
+BERT, T5, GPT_OSS = ({"hf_config": {"model_type": name}} for name in ("bert", "t5", "gpt_oss"))
 VIT, RESNET = ({"hf_config": {"model_type": name}, "sequence_length": None} for name in ("vit", "resnet"))
 
 
@@ -39,9 +39,9 @@ def assert_refused(error, reason, message):
             "job.attention is flash_attention, which a t5 model does not have here; give sdpa or eager",
         ),
         (
-            GEMMA2 | {"attention": "sdpa"},
+            GPT_OSS | {"attention": "sdpa"},
             "UNSUPPORTED",
-            "job.attention is sdpa, which a gemma2 model does not have here; give eager or flash_attention",
+            "job.attention is sdpa, which a gpt_oss model does not have here; give eager or flash_attention",
         ),
         (
             BERT | {"stage": "dpo"},

@@ -130,7 +130,8 @@ def test_a_vision_tower_counts_as_frozen_weights(tower):
     frozen = patches + positions + layers * layer + layer_norm + projector
 
     text = ask(GEMMA3_TEXT, precision="bf16")
-    both = ask({"model_type": "gemma3", "text_config": GEMMA3_TEXT, "vision_config": tower}, precision="bf16")
+    headless = tower | {"vision_use_head": False}
+    both = ask({"model_type": "gemma3", "text_config": GEMMA3_TEXT, "vision_config": headless}, precision="bf16")
     assert both["parameter_count"] == text["parameter_count"] + frozen
     assert both["weights_bytes"] == text["weights_bytes"] + BF16 * frozen
     assert both["trainable_parameter_count"] == text["parameter_count"]
@@ -193,7 +194,11 @@ def test_the_range_of_a_count(model_type, key, least, most):
         ({"model_type": "resnet", "depths": [], "hidden_sizes": []}, "depths", "one entry for every stage"),
         ({"model_type": "vit", "image_size": 16385}, "image_size", "must be a whole number from 1 to 16,384"),
         ({"text_config": LLAMA | {"vocab_size": 0}}, "text_config.vocab_size", "must be a whole number"),
-        ({"text_config": LLAMA, "vision_config": {"patch_size": 0}}, "vision_config.patch_size", "a whole number"),
+        (
+            {"model_type": "llava", "text_config": LLAMA, "vision_config": {"patch_size": 0}},
+            "vision_config.patch_size",
+            "a whole number",
+        ),
     ],
 )
 def test_a_bad_value_is_refused_by_its_key(config, key, problem):

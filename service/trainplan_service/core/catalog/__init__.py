@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from trainplan_service.core.errors import RefusalError, quoted, required, unknown_name
 from trainplan_service.core.limits import check_limits
-from trainplan_service.core.models.config import Architecture, read_architecture
+from trainplan_service.core.models.config import Architecture, check_text_model, read_architecture
 from trainplan_service.core.schema.catalog import Gpu, Instance, Model, Preset
 
 Row = TypeVar("Row", Gpu, Instance, Model)
@@ -79,7 +79,11 @@ class Catalog:
     def architecture(self, name: str, path: str) -> Architecture:
         model = self.model(name, path)
         if model.name not in self._architectures:
-            self._architectures[model.name] = read_architecture(model.hf_config or {}, "hf_config")
+            try:
+                self._architectures[model.name] = read_architecture(model.hf_config or {}, "hf_config")
+            except RefusalError as refusal:  # A row opens if its text model can be read.
+                problem = f"is {quoted(name)}, whose {refusal.field} {refusal.problem}"
+                raise RefusalError("UNSUPPORTED", path, problem) from None
         return self._architectures[model.name]
 
     def preset(self, name: str) -> Preset:
@@ -106,7 +110,7 @@ class Catalog:
         for index, instance in enumerate(instances):
             merged.check_instance(instance, f"instances[{index}]")
         for index, model in enumerate(models):
-            read_architecture(required(model.hf_config, f"models[{index}].hf_config"), f"models[{index}].hf_config")
+            check_text_model(required(model.hf_config, f"models[{index}].hf_config"), f"models[{index}].hf_config")
         merged.instances = [each for each in merged.instances if _gpu_key(each.gpu or "") in merged._gpus]
         return merged
 

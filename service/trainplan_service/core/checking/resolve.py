@@ -13,7 +13,7 @@ from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.check import CheckConfigRequest
 from trainplan_service.core.schema.job import EngineSettings, Job
 from trainplan_service.core.trainers.registry import USUAL_TRAINER, find_trainer
-from trainplan_service.core.workload import module_names, resolve_job
+from trainplan_service.core.workload import find_architecture, module_names
 
 MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
 EITHER_OR = (MODEL_PATHS, ("run.warmup_ratio", "run.warmup_steps"))
@@ -68,7 +68,7 @@ def _resolve_model(reading: Reading, catalog: Catalog) -> Architecture:
     if named := reading.settings.get("job.model"):
         reading.settings["job.model"] = named._replace(value=_listed_name(reading, named, catalog))
     model = {path.split(".")[1]: reading.value(path) for path in MODEL_PATHS}
-    return resolve_job(Job(**model, sequence_length=1), catalog).architecture
+    return find_architecture(Job(**model), catalog)
 
 
 def _listed_name(reading: Reading, named: Setting, catalog: Catalog) -> str:

@@ -1,19 +1,23 @@
 """Reads a Hugging Face config.json."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
-from trainplan_service.core.errors import RefusalError, unknown_name
+from trainplan_service.core.errors import RefusalError, quoted, unknown_name
 from trainplan_service.core.models.description import Description
 from trainplan_service.core.models.families import FAMILIES
+from trainplan_service.core.models.families.decoder import Decoder
 from trainplan_service.core.models.family import Family, Shape
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import whole_number
+from trainplan_service.core.models.quantized import read_quantization
 from trainplan_service.core.models.recipe import Recipe
+from trainplan_service.core.models.wrappers import WRAPPERS
 from trainplan_service.core.schema.job import Task
 
-TEXT_TYPES = {each.multimodal_type: each.model_type for each in FAMILIES.values() if each.multimodal_type}
+Part = TypeVar("Part")
 
 
 @dataclass(eq=False)
@@ -35,20 +39,61 @@ def describe(architecture: Architecture, recipe: Recipe) -> Description:
 
 def read_architecture(config: dict[str, Any], path: str) -> Architecture:
     """A multimodal model's config holds the text model's as `text_config`."""
-    is_multimodal = isinstance(config.get("text_config"), dict)
-    if is_multimodal:
-        implied_type = TEXT_TYPES.get(str(config.get("model_type")))
-        text, text_path = {"model_type": implied_type} | config["text_config"], f"{path}.text_config"
-    else:
-        text, text_path = config, path
-
+    text, text_path = _text_config(config, path)
     family = _find_family(text.get("model_type"), f"{text_path}.model_type")
     values = family.read(text, text_path)
     values["num_labels"] = _count_labels(config, text_path)
-    if is_multimodal and isinstance(config.get("vision_config"), dict):
-        tower = family.vision_tower(**family.vision_tower.read(config["vision_config"], f"{path}.vision_config"))
-        values["tower_parameters"] = tower.parameters(text_width=getattr(family(**values), "hidden_size", 0))
+    values["quantized"] = read_quantization(config, path) or read_quantization(text, text_path)
+    if text is not config:
+        values |= _read_wrapper(config, path, family(**values))
     return architecture_of(family.model_type, tuple(values.items()), _default_task(config, family), text_path)
+
+
+def check_text_model(config: dict[str, Any], path: str) -> None:
+    """Refuse a config whose text model cannot be read, whatever wraps it."""
+    read_architecture(*_text_config(config, path))
+
+
+def _text_config(config: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
+    """With its path."""
+    if not isinstance(config.get("text_config"), dict):
+        return config, path
+    wrapper = WRAPPERS.get(_normalized(config.get("model_type")))
+    return {"model_type": wrapper.text_type if wrapper else None} | config["text_config"], f"{path}.text_config"
+
+
+def _read_wrapper(config: dict[str, Any], path: str, text_model: Family) -> dict[str, Any]:
+    """The values of the text model that its wrapper sets. With no vision_config, there is no tower."""
+    kind = _find_part(config.get("model_type"), f"{path}.model_type", WRAPPERS, "multimodal model")
+    wrapper = kind(**kind.read(config, path))
+    values: dict[str, Any] = {}
+    if isinstance(text_model, Decoder):
+        values["tie_word_embeddings"] = wrapper.ties_head(text_model.tie_word_embeddings)
+    vision, vision_path = config.get("vision_config"), f"{path}.vision_config"
+    if isinstance(vision, dict):
+        name = vision.get("model_type") or wrapper.tower_type
+        tower_kind = _find_part(name, f"{vision_path}.model_type", wrapper.towers, "vision tower")
+        tower = tower_kind(**tower_kind.read(vision, vision_path))
+        projector = wrapper.projector_parameters(tower.hidden_size, getattr(text_model, "hidden_size", 0))
+        values["tower_parameters"] = tower.parameters() + projector
+    return values
+
+
+def _find_part(model_type: Any, path: str, known: Mapping[str, Part], what: str) -> Part:
+    """An unknown part can hold any weights, so nothing stands in for it."""
+    if not isinstance(model_type, str):
+        raise RefusalError("MISSING_FIELD", path, f"is required, and names the {what}")
+    if _normalized(model_type) not in known:
+        problem = (
+            f"is {quoted(model_type)}, which is not a known {what} ({', '.join(known)}). Send its text_config alone to "
+            "count only the text model, or add it to core/models/wrappers.py"
+        )
+        raise RefusalError("UNKNOWN_NAME", path, problem)
+    return known[_normalized(model_type)]
+
+
+def _normalized(model_type: Any) -> str:
+    return str(model_type).strip().lower()
 
 
 @lru_cache(maxsize=256)
@@ -61,7 +106,7 @@ def architecture_of(model_type: str, values: tuple[tuple[str, Any], ...], task: 
 def _find_family(model_type: Any, path: str) -> type[Family]:
     if not isinstance(model_type, str):
         raise RefusalError("MISSING_FIELD", path, 'is required, as text such as "llama"')
-    name = model_type.strip().lower()
+    name = _normalized(model_type)
     if name not in FAMILIES:
         raise unknown_name(path, name, FAMILIES, "a known family")
     return FAMILIES[name]

@@ -6,7 +6,7 @@ from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import ConfigKeys
 from trainplan_service.core.models.parts.mixers import HeadSizes
-from trainplan_service.core.models.towers import SiglipTower, VisionTower
+from trainplan_service.core.models.quantized import QuantizedCheckpoint
 from trainplan_service.core.schema.job import Attention, Task
 
 
@@ -24,20 +24,27 @@ class Shape(NamedTuple):
     patch_size: int | None = None
 
 
+class Caveat(NamedTuple):
+    """A warning for a job that asks for this attention kernel."""
+
+    attention: Attention
+    message: str
+
+
 class Family(ConfigKeys):
     """A subclass is a family, and an instance is one config.json of that family."""
 
     model_type: ClassVar[str]
-    multimodal_type: ClassVar[str | None] = None  # the model_type of a config that holds this one as its text_config
-    vision_tower: ClassVar[type[VisionTower]] = SiglipTower  # reads that config's vision_config
     tasks: ClassVar[tuple[Task, ...]] = ("causal_lm", "sequence_classification")  # the default first
     attention: ClassVar[tuple[Attention, ...]] = ("sdpa", "eager", "flash_attention")  # the default first
+    attention_caveat: ClassVar[Caveat | None] = None
     assumptions: ClassVar[tuple[str, ...]] = ()  # that each estimate of this family states
     unmeasured_parts: ClassVar[tuple[str, ...]] = ()  # whose speed no published run checks
 
-    # These two come from the whole config.json, and not from the family's own keys.
+    # These come from the whole config.json, and not from the family's own keys.
     num_labels: int = 2
     tower_parameters: int = 0
+    quantized: QuantizedCheckpoint | None = None
 
     def check(self, path: str) -> None:
         """Refuse keys that contradict each other."""

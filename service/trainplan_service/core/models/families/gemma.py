@@ -1,6 +1,7 @@
 """Gemma 1, 2 and 3."""
 
 from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import (
     cap,
     choice,
@@ -73,7 +74,12 @@ class SlidingGemma(Gemma):
 
 class Gemma2(SlidingGemma):
     model_type = "gemma2"
-    attention = ("eager", "flash_attention")
+    attention = ("eager", "sdpa", "flash_attention")
+    attention_caveat = Caveat(
+        "sdpa",
+        "Gemma 2 runs on SDPA without the cap on its attention scores, and only in older releases of transformers. "
+        "5.27 refuses it; set job.attention to eager there.",
+    )
 
     sliding_window_pattern = 2
     attn_logit_softcapping: float | None = cap(50.0)
@@ -85,7 +91,6 @@ class Gemma2(SlidingGemma):
 
 class Gemma3(SlidingGemma):
     model_type = "gemma3_text"
-    multimodal_type = "gemma3"
 
     vocab_size: int = size(262208)
     max_position_embeddings: int = positions(131072)

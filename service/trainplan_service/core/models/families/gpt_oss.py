@@ -1,6 +1,7 @@
 """gpt-oss: attention with sinks, a sliding window in every second layer, and experts with biases."""
 
 from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import (
     count,
     flag,
@@ -20,6 +21,11 @@ from trainplan_service.core.models.parts.norms import gemma_norm
 class GptOss(LlamaLike):
     model_type = "gpt_oss"
     attention = ("eager", "flash_attention")
+    attention_caveat = Caveat(
+        "flash_attention",
+        "FlashAttention 2 lacks gpt-oss's attention sinks, so transformers runs vllm-flash-attn3 or FlashAttention 4 "
+        "in its place. Check that the GPU has one of them.",
+    )
 
     vocab_size: int = size(201088)
     hidden_size: int = size(2880)

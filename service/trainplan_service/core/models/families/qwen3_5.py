@@ -14,7 +14,6 @@ from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.mixers import HeadSizes
 from trainplan_service.core.models.parts.mlps import GatedMlp
 from trainplan_service.core.models.parts.norms import gemma_norm
-from trainplan_service.core.models.towers import VisionTower, encoder_layer_parameters
 
 
 class GatedAttention(NamedTuple):
@@ -38,32 +37,8 @@ class GatedAttention(NamedTuple):
         return linear(g, gated, "self_attn.o_proj", x.width, bias=self.bias, to_stream=True)
 
 
-class Qwen35Tower(VisionTower):
-    depth: int = layer_count(27)
-    hidden_size: int = size(1152)
-    intermediate_size: int = size(4304)
-    in_channels: int = count(3)
-    patch_size: int = count(16)
-    temporal_patch_size: int = count(2)
-    spatial_merge_size: int = count(2)
-    num_position_embeddings: int = count(2304)
-    out_hidden_size: int = count(3584)
-
-    def parameters(self, text_width: int) -> int:
-        width = self.hidden_size
-        patch_embedding = (self.in_channels * self.temporal_patch_size * self.patch_size**2 + 1) * width
-        position_embedding = self.num_position_embeddings * width
-        layers = self.depth * encoder_layer_parameters(width, self.intermediate_size)
-        # A layer norm, and an MLP with biases over the patches that make one token.
-        merged_width = self.spatial_merge_size**2 * width
-        merger = 2 * width + (merged_width + 1) * merged_width + (merged_width + 1) * self.out_hidden_size
-        return patch_embedding + position_embedding + layers + merger
-
-
 class Qwen35(LlamaLike):
     model_type = "qwen3_5_text"
-    multimodal_type = "qwen3_5"
-    vision_tower = Qwen35Tower
     assumptions = (
         "Linear attention runs transformers' plain PyTorch code, whatever job.kernels is. "
         "With flash-linear-attention installed, it needs less memory and time.",
