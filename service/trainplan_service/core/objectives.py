@@ -1,6 +1,6 @@
 """The training objectives, by `job.stage`. Memory and speed read these records, and know no stage by name."""
 
-from trainplan_service.core.models.description import FULL, HALF, Op, Tensor
+from trainplan_service.core.models.description import FULL, Op, Tensor
 from trainplan_service.core.models.graph import Graph, nothing
 from trainplan_service.core.models.parts.heads import log_softmax, pick_labels
 from trainplan_service.core.models.recipe import Objective
@@ -23,10 +23,13 @@ SFT = Objective(
 
 
 def _dpo_loss(g: Graph, logits: Tensor) -> Tensor:
-    """The reference's logits and their log-softmax are made while the trained model's are live."""
-    log_shares = log_softmax(g, logits)
-    reference = g.hold(g.new(Tensor(logits.scale, logits.width, HALF)))
-    g.op(g.hold(g.cast(reference, FULL)))
+    """As LLaMA-Factory's get_batch_logps, first for the trained model and then for the reference.
+
+    The trained model's logits stay for the metrics. Each log-softmax is of a slice, which CUDA's kernel first copies.
+    """
+    log_shares = g.op(g.op(g.hold(logits)), saves_output=True)
+    reference = g.new(Tensor(logits.scale, logits.width, FULL))
+    g.release(reference, g.op(g.op(reference)))
     return pick_labels(g, log_shares)
 
 
@@ -35,9 +38,14 @@ DPO = Objective(
     rows_per_example=2,  # the chosen answer and the rejected one
     reference_passes=1,
     loss_on_logits=_dpo_loss,
+    holds_head_output=False,
     only_task="causal_lm",
-    runs_as={"chunked": "fused_linear"},  # TRL's DPO makes its log-probabilities a tile at a time, and keeps no logits.
-    unchecked_losses=("standard", "in_place"),
+    # TRL's DPO makes its log-probabilities a tile at a time, and keeps no logits. No trainer's works in place.
+    runs_as={"chunked": "fused_linear", "in_place": "standard"},
+    assumptions={
+        "standard": "The loss is LLaMA-Factory's DPO on fp32 logits. That of TRL 0.19 needs no more.",
+        "in_place": "No DPO trainer works on its logits in place, so job.loss counts as standard.",
+    },
 )
 
 

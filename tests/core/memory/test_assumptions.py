@@ -9,6 +9,8 @@ TEXT = "Every row is as long as sequence_length, with no padding mask and no key
 TARGET = "The target is as long as the source."
 QLORA = "Unquantised weights stay 16-bit. After prepare_model_for_kbit_training, set job.fp32_weights."
 CHUNKED = "The chunked loss keeps 16-bit logits, as torchtune's does. TRL's keeps none, and needs less."
+DPO = "The loss is LLaMA-Factory's DPO on fp32 logits. That of TRL 0.19 needs no more."
+DPO_IN_PLACE = "No DPO trainer works on its logits in place, so job.loss counts as standard."
 PAGED = "Paged state counts in required_bytes, not in the peak. It can spill to the host, at a cost in speed."
 FSDP = "FSDP wraps each layer and reduces gradients on every micro batch; no_sync would keep them whole."
 UPCAST = "With bf16 and autocast, FSDP keeps its shards in fp32, as accelerate does."
@@ -43,8 +45,8 @@ def two_gpus(**layout):
         ({"method": "qlora", "quantization": "int8", "kernels": "fused"}, {}, [QLORA], "int8"),
         ({"loss": "chunked"}, {}, [CHUNKED], ""),
         ({"stage": "dpo", "loss": "chunked"}, {}, [], ""),
-        ({"stage": "dpo"}, {}, [], "DPO on full logits"),
-        ({"stage": "dpo", "loss": "in_place"}, {}, [], "DPO on full logits"),
+        ({"stage": "dpo"}, {}, [DPO], ""),
+        ({"stage": "dpo", "loss": "in_place"}, {}, [DPO_IN_PLACE], ""),
         ({"hf_config": MIXTRAL}, {}, [], "experts in fp32"),
         ({"hf_config": MIXTRAL, "precision": "bf16"}, {}, [], ""),
         ({}, two_gpus(), [], "DDP's buckets"),

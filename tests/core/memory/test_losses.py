@@ -59,12 +59,6 @@ def test_an_adapted_head_cannot_be_fused_with_the_loss():
     assert part(answer, "logits") >= 2 * BF16 * LOGITS
 
 
-def test_dpo_makes_the_references_logits_while_the_policys_are_live():
-    """Each model has bf16 logits, their fp32 form and its log_softmax, for a chosen and a rejected row."""
-    models, rows = 2, 2
-    assert part(ask_long(stage="dpo", **PURE_BF16), "logits") == models * rows * (BF16 + FP32 + FP32) * LOGITS
-
-
 def test_dpos_chunked_loss_is_trls_fused_head():
     chunked, fused = (ask_long(stage="dpo", loss=loss) for loss in ("chunked", "fused_linear"))
     assert chunked["breakdown"] == fused["breakdown"]

@@ -3,6 +3,7 @@
 Usage: .venv-oracles/bin/python -m tests.core.models.record
 """
 
+import copy
 import json
 from collections import Counter
 from pathlib import Path
@@ -88,6 +89,65 @@ RECIPES = {
 RECIPES_OF_A_SWITCH = ("bf16", "eager")
 BATCH = 256
 
+# A trainer's habits and older cards, each over the families whose layers it changes in different ways.
+AUTOCAST = {"precision": "bf16", "autocast": True}
+CHECKPOINTED = {"gradient_checkpointing": True}
+OLD_CARD = {"before_ampere": True, "precision": "fp16"}
+DECODERS = ("llama", "qwen3", "phi3", "gemma3_text", "olmo2", "gpt2", "deepseek_v3")
+HABITS = {
+    "fp32 ends": (AUTOCAST | {"fp32_weights": ["embeddings", "norms"]}, (*DECODERS, "qwen3_moe", "qwen3_5_text")),
+    "fp32 ends checkpointed": (AUTOCAST | CHECKPOINTED | {"fp32_weights": ["embeddings", "norms"]}, ("llama", "gemma")),
+    "fp32 ends eager": (AUTOCAST | {"fp32_weights": ["embeddings", "norms"], "attention": "eager"}, ("llama",)),
+    "fp32 embeddings": (AUTOCAST | {"fp32_weights": ["embeddings"]}, ("llama", "gemma")),
+    "fp32 norms lora": (AUTOCAST | LORA | {"fp32_weights": ["norms"]}, ("llama", "qwen3", "gemma3_text")),
+    "fp32 others lora": (AUTOCAST | LORA | {"fp32_weights": ["others"]}, ("llama", "qwen2")),
+    "fp32 all lora": (AUTOCAST | LORA | {"fp32_weights": ["embeddings", "norms", "others"]}, ("llama", "phi3")),
+    "mask": ({"precision": "bf16", "padding_mask": True}, (*DECODERS, "bert", "modernbert", "t5")),
+    "mask mixed": ({"precision": "bf16_mixed", "padding_mask": True}, ("llama", "t5")),
+    "mask eager": ({"precision": "bf16_mixed", "padding_mask": True, "attention": "eager"}, ("llama", "bert")),
+    "mask checkpointed": (AUTOCAST | CHECKPOINTED | {"padding_mask": True}, ("llama",)),
+    "joined": ({"precision": "bf16", "padding_free": True}, ("llama", "qwen3", "phi3", "gemma3_text")),
+    "joined checkpointed": (AUTOCAST | CHECKPOINTED | {"padding_free": True}, ("llama", "gemma3_text")),
+    "joined eager": ({"precision": "bf16", "padding_free": True, "attention": "eager"}, ("llama",)),
+    "cache": ({"precision": "bf16", "use_cache": True}, (*DECODERS, "t5")),
+    "cache mixed": ({"precision": "bf16_mixed", "use_cache": True}, ("llama", "phi3")),
+    "cache mask": ({"precision": "bf16", "use_cache": True, "padding_mask": True}, ("llama",)),
+    "cache checkpointed": (AUTOCAST | CHECKPOINTED | {"use_cache": True}, ("llama", "phi3")),
+    "old card": (OLD_CARD, ("llama", "qwen3", "phi3", "gpt2", "gpt_neox", "bert")),
+    "old card lora": (OLD_CARD | LORA | {"autocast": True}, ("llama",)),
+    "old card checkpointed": (OLD_CARD | CHECKPOINTED | {"precision": "fp16_mixed"}, ("llama",)),
+    "old card bf16": (OLD_CARD | {"precision": "bf16"}, ("llama", "gpt_neox")),
+}
+
+TOWER = {"hidden_size": 96, "intermediate_size": 200, "num_hidden_layers": 3, "num_attention_heads": 4}
+TOWER |= {"image_size": 70, "patch_size": 7, "num_channels": 2}
+TIED = {"tie_word_embeddings": True}
+UNTIED = {"tie_word_embeddings": False}
+
+
+def wrapped(model_type, text=None, tower=None, **keys):
+    return {"model_type": model_type, "text_config": DECODER | (text or {}), "vision_config": tower or {}} | keys
+
+
+WRAPPED = {
+    "gemma3": wrapped("gemma3", tower=TOWER | {"vision_use_head": False}),
+    "gemma3 with a pooling head": wrapped("gemma3", tower={"num_hidden_layers": 2}),
+    "gemma3 untied": wrapped("gemma3", tower=TOWER, **UNTIED),
+    "paligemma": wrapped("paligemma", tower=TOWER, projection_dim=1024),
+    "paligemma 2": wrapped("paligemma", {"model_type": "gemma2"}, TOWER),
+    "llava": wrapped("llava", tower={"num_attention_heads": 12}),
+    "llava tied": wrapped("llava", TIED, TOWER, vision_feature_layer=[-2, -1], multimodal_projector_bias=False),
+    "llava with siglip": wrapped("llava", {"model_type": "qwen2"}, TOWER | {"model_type": "siglip_vision_model"}),
+    "llava with pixtral": wrapped("llava", {"model_type": "mistral"}, {"model_type": "pixtral"}),
+    "llava_next": wrapped("llava_next", tower=TOWER),
+    "mistral3": wrapped("mistral3", tower=TOWER, **UNTIED),
+    "mistral3 tied": wrapped("mistral3", tower=TOWER, spatial_merge_size=3, multimodal_projector_bias=True, **TIED),
+    "idefics3": wrapped("idefics3", tower={"num_attention_heads": 16}),
+    "smolvlm": wrapped("smolvlm", TIED, TOWER, scale_factor=3),
+    "qwen3_5": wrapped("qwen3_5", TIED, {"depth": 2}),
+    "qwen3_5 tied": wrapped("qwen3_5", tower={"depth": 2, "out_hidden_size": 1024}, **TIED),
+}
+
 
 def class_defaults(model_type):
     """What the family's config class fills in, and the parameters of the model that it describes."""
@@ -105,6 +165,15 @@ def class_defaults(model_type):
     }
 
 
+def wrapper_counts():
+    for name, config in WRAPPED.items():
+        with torch.device("meta"):
+            model = transformers.AutoModelForImageTextToText.from_config(
+                transformers.AutoConfig.for_model(**copy.deepcopy(config))
+            )
+        yield {"name": name, "hf_config": config, "parameter_count": model.num_parameters()}
+
+
 def linear_sides(model):
     """For the last two parts of each linear module's name in the layers, the inputs plus outputs of all so named."""
     sides = Counter()
@@ -119,16 +188,17 @@ def linear_sides(model):
 def traced(config, settings):
     """The request for one traced step, and what the tracer saw."""
     model_type = config["model_type"]
-    settings = {"attention": "sdpa", "autocast": False} | settings
+    attention = "eager" if model_type in ("gemma2", "gpt_oss") else "sdpa"
+    settings = {"attention": attention, "autocast": False} | settings
     if "num_experts_per_tok" in config:  # grouped_mm takes bf16 only
         settings["precision"] = "bf16"
-    if model_type in ("gemma2", "gpt_oss"):
-        settings["attention"] = "eager"
     if model_type == "resnet":  # it has no attention, no checkpointing and nothing to adapt
         settings = {"attention": None, "precision": settings["precision"], "autocast": settings["autocast"]}
     size = {"image_size": 96} if task_of(config) == "image_classification" else {"sequence_length": 192}
     seen = trace(config, Recipe(**settings, **size, per_device_batch_size=BATCH))
     layout = {"per_device_batch_size": BATCH, "gradient_checkpointing": settings.pop("gradient_checkpointing", False)}
+    if settings.pop("before_ampere", False):
+        layout["gpu"] = "t4"
     settings.pop("lora_targets", None)
     return {
         "job": {"hf_config": config} | settings | size,
@@ -150,6 +220,15 @@ def layer_traces():
                 yield {"name": f"{model_type} {recipe} {first_key}"} | traced(config | switch, RECIPES[recipe])
 
 
+def habit_traces():
+    for habit, (settings, model_types) in HABITS.items():
+        for model_type in model_types:
+            config = {"model_type": model_type} | SHALLOW[model_type]
+            if model_type == "gemma3_text":  # It makes a mask for each kind of layer, so it must have both kinds.
+                config["sliding_window_pattern"] = 2
+            yield {"name": f"{model_type} {habit}"} | traced(config, settings)
+
+
 def write(name, rows):
     (HERE / name).write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
 
@@ -157,3 +236,5 @@ def write(name, rows):
 if __name__ == "__main__":
     write("class_defaults.jsonl", map(class_defaults, SHALLOW))
     write("layer_traces.jsonl", layer_traces())
+    write("habit_traces.jsonl", habit_traces())
+    write("wrapper_counts.jsonl", wrapper_counts())

@@ -76,8 +76,6 @@ def _unchecked_job(workload: Workload) -> list[str]:
         found.append(job.quantization)
     if job.method == "qlora" and job.kernels == "stock":
         found.append("QLoRA on stock kernels")
-    if job.loss in workload.objective.unchecked_losses:
-        found.append(f"{workload.objective.title} on full logits")
     if workload.architecture.shape.num_local_experts and workload.recipe.bytes_per("others") == FULL:
         found.append("experts in fp32")
     return found

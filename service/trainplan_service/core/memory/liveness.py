@@ -6,7 +6,7 @@ from operator import ge
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import BYTE, Block, Description, Op, Tensor
-from trainplan_service.core.models.dimensions import CAST_CACHE, WEIGHT, Dimension, Scale, checkpoints, key_value_cache
+from trainplan_service.core.models.dimensions import CAST_CACHE, WEIGHT, Dimension, Scale, checkpoints, forward_cache
 
 # What is live at one moment: bytes for each scale of `ledger_scales`, and last, the parameters whose gradient is done.
 Ledger = tuple[int, ...]
@@ -32,7 +32,7 @@ def ledger_scales(description: Description) -> tuple[Scale, ...]:
 
 def cache_scales(description: Description) -> tuple[Scale, ...]:
     """Of what is freed when the forward pass ends."""
-    return (*map(key_value_cache, _positions_in_layers(description)), CAST_CACHE)
+    return (*map(forward_cache, _positions_in_layers(description)), CAST_CACHE)
 
 
 def _positions_in_layers(description: Description) -> Iterable[Dimension]:

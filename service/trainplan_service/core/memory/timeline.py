@@ -16,6 +16,7 @@ from trainplan_service.core.memory.liveness import (
     play_without_gradients,
 )
 from trainplan_service.core.models.config import Architecture, describe
+from trainplan_service.core.models.description import Description
 from trainplan_service.core.models.dimensions import Scale
 from trainplan_service.core.models.pipeline import Parameters, PipelineStage, blocks_of, count_parameters
 from trainplan_service.core.models.recipe import Recipe
@@ -60,8 +61,11 @@ def timeline(
         if recomputed:
             played.append((_play(block, scales, checkpointed=True, keeps_input=keeps_input), recomputed))
 
-    forward = _walk(scales, _empty(scales), [(passes.forward, times) for passes, times in played])
-    kept = _without(cache_scales(description), scales, forward.end)
+    forward = _walk(scales, _masks(description, scales), [(passes.forward, times) for passes, times in played])
+    freed = cache_scales(description)
+    if policy is None:  # A checkpoint keeps the masks, to recompute its layer with.
+        freed += tuple(mask.scale for mask in description.masks)
+    kept = _without(freed, scales, forward.end)
     backward = _walk(scales, kept, [(passes.backward, times) for passes, times in reversed(played)])
     return Timeline(count_parameters(description, recipe, stage), forward, backward, kept)
 
@@ -71,7 +75,7 @@ def evaluation(architecture: Architecture, recipe: Recipe, stage: PipelineStage)
     description = describe(architecture, recipe)
     scales = ledger_scales(description)
     passes = [(play_without_gradients(block, scales), times) for block, times in blocks_of(description, stage)]
-    return _walk(scales, _empty(scales), passes)
+    return _walk(scales, _masks(description, scales), passes)
 
 
 def _recomputed_layers(policy: CheckpointPolicy | None, layers: int) -> int:
@@ -95,8 +99,12 @@ def _plus(a: Ledger, b: Ledger) -> Ledger:
     return tuple(map(add, a, b))
 
 
-def _empty(scales: tuple[Scale, ...]) -> Ledger:
-    return (0,) * (len(scales) + 1)
+def _masks(description: Description, scales: tuple[Scale, ...]) -> Ledger:
+    """What is live before the first block."""
+    entries = [0] * (len(scales) + 1)
+    for mask in description.masks:
+        entries[scales.index(mask.scale)] += mask.bytes
+    return tuple(entries)
 
 
 def _without(freed: tuple[Scale, ...], scales: tuple[Scale, ...], ledger: Ledger) -> Ledger:

@@ -89,4 +89,5 @@ class Description(NamedTuple):
     blocks: tuple[Block, ...]
     scales: tuple[Scale, ...]  # of all its tensors
     modules: dict[str, bool]  # every name by which PEFT can find a module, and whether that module is adapted
+    masks: tuple[Tensor, ...]  # that the model makes before its layers, and hands to each
     tied_elements: int  # in an embedding that the head shares

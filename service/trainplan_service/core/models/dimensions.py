@@ -118,8 +118,8 @@ def checkpoints(positions: Dimension) -> Scale:
 
 
 @cache
-def key_value_cache(positions: Dimension) -> Scale:
-    """Keys and values that only the model's cache holds."""
+def forward_cache(positions: Dimension) -> Scale:
+    """What nothing saved, but stays until the whole forward pass ends, such as cached keys and values."""
     return Scale("activations", "width", per_row=True, dimensions=(positions,))
 
 
@@ -127,6 +127,12 @@ def key_value_cache(positions: Dimension) -> Scale:
 def scores(queries: Dimension, keys: Dimension) -> Scale:
     """For each pair of a query and a key, in each row."""
     return Scale("attention_scores", "width", per_row=True, dimensions=(queries, keys._replace(of_keys=True)))
+
+
+@cache
+def masks(queries: Dimension, keys: Dimension, per_row: bool) -> Scale:
+    """For each pair of a query and a key, once for all heads and layers."""
+    return Scale("attention_scores", "none", per_row, dimensions=(queries, keys._replace(of_keys=True)))
 
 
 @cache

@@ -8,7 +8,7 @@
 from typing import Protocol
 
 from trainplan_service.core.models.description import BYTE, FULL, HALF, Block, Description, Op, Tensor, Weight
-from trainplan_service.core.models.dimensions import WEIGHT, Scale
+from trainplan_service.core.models.dimensions import WEIGHT, Scale, forward_cache
 from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.job import WeightKind
 
@@ -41,6 +41,7 @@ class Graph:
         self.trains_base = not recipe.has_adapters
         self.blocks: list[Block] = []
         self.modules: dict[str, bool] = {}
+        self.masks: dict[tuple[Scale, int | None], Tensor] = {}  # by their scale and their window
         self.tied_elements = 0
         self.towers: dict[str, Tensor] = {}  # the outputs of earlier towers, for the blocks of a later one
         self._last_output = nothing()
@@ -63,8 +64,9 @@ class Graph:
     def finish(self) -> Description:
         ops = [op for block in self.blocks for op in block.ops]
         tensors = [tensor for op in ops for tensor in (op.output, *op.saved, *op.backward_temporaries)]
-        scales = dict.fromkeys([WEIGHT, *(tensor.scale for tensor in tensors)])
-        return Description(tuple(self.blocks), tuple(scales), self.modules, self.tied_elements)
+        masks = tuple(self.masks.values())
+        scales = dict.fromkeys([WEIGHT, *(tensor.scale for tensor in (*tensors, *masks))])
+        return Description(tuple(self.blocks), tuple(scales), self.modules, masks, self.tied_elements)
 
     def record(self, op: Op) -> Tensor:
         """Add an operation to the current block. Autograd saves nothing for one that leads to no gradient."""
@@ -120,7 +122,10 @@ class Graph:
         return self.record(Op((x,), Tensor(x.scale, width, x.element_bytes, base=x.base or x), kernels=0))
 
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.op(a, b, saves=factors_to_save(a, b))
+        """A narrower factor's gradient is first made in the product's dtype, and then cast."""
+        narrower = min(a, b, key=lambda factor: factor.element_bytes)
+        is_cast = a.element_bytes != b.element_bytes and narrower.needs_grad
+        return self.op(a, b, saves=factors_to_save(a, b), backward_temporaries=1 if is_cast else 0)
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         """It saves a mask of one byte for each element."""
@@ -134,6 +139,11 @@ class Graph:
         """A Python variable holds this until the block returns."""
         self.blocks[-1].held.append(x)
         return x
+
+    def cache(self, x: Tensor) -> Tensor:
+        """A copy of x that stays until the whole forward pass ends."""
+        copy = Tensor(x.scale, x.width, x.element_bytes)
+        return self.record(Op((x,), copy, cached_as=forward_cache(x.positions)))
 
     def vector(self, elements: int, trained: bool | None = None, kind: WeightKind = "others") -> Weight:
         """A weight such as a bias or a norm's scale. By default it is trained when the base model is."""

@@ -24,10 +24,10 @@ class Objective:
     # second copy of the weights. Under LoRA it is the same model with its adapters off.
     reference_passes: int
     loss_on_logits: Callable[["Graph", Tensor], Tensor]  # from the head's output, under `loss: standard`
+    holds_head_output: bool = True  # beside its fp32 copy, as transformers' own loss does
     only_task: Task | None = None
     runs_as: Mapping[Loss, Loss] = field(default_factory=dict)  # where its trainers run another loss than is asked for
     assumptions: Mapping[Loss, str] = field(default_factory=dict)  # what an answer says about each loss
-    unchecked_losses: tuple[Loss, ...] = ()  # on full logits, which no trace of this objective has checked
 
 
 class Recipe(NamedTuple):

@@ -26,6 +26,13 @@ class Paths(NamedTuple):
     down: str
 
 
+def _held_by_the_model(g: Graph, embedded: Tensor) -> Tensor:
+    """A variable holds the embeddings while the layers run. That costs memory where the first layer saves copies."""
+    if g.recipe.autocast:
+        g.cache(embedded)
+    return embedded
+
+
 class Bert(Transformer):
     model_type = "bert"
     tasks = ("sequence_classification",)
@@ -60,7 +67,7 @@ class Bert(Transformer):
         x = embedding(g, "word_embeddings", self.vocab_size, self.hidden_size)
         positions_and_types = matrix(g, self.max_position_embeddings + self.type_vocab_size, self.hidden_size)
         x = g.op(x, weight=positions_and_types)
-        return g.dropout(layer_norm(g, x), self.hidden_dropout_prob)
+        return _held_by_the_model(g, g.dropout(layer_norm(g, x), self.hidden_dropout_prob))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
         q = linear(g, x, self.paths.query, x.width, bias=True)
@@ -72,10 +79,10 @@ class Bert(Transformer):
         projected = linear(g, mixed, self.paths.output, x.width, bias=True, to_stream=True)
         if self.drops_attention_output:
             projected = g.dropout(projected, self.hidden_dropout_prob)
-        x = layer_norm(g, g.op(x, projected))
+        x = g.hold(layer_norm(g, g.op(x, projected)))
 
         mlp = PlainMlp(self.intermediate_size, self.hidden_act, self.paths.up, self.paths.down)
-        return layer_norm(g, g.op(x, g.dropout(mlp(g, x), self.hidden_dropout_prob)))
+        return layer_norm(g, g.op(x, g.hold(g.dropout(mlp(g, x), self.hidden_dropout_prob))))
 
     def _classify(self, g: Graph, x: Tensor) -> Tensor:
         x = pool(g, x)
@@ -154,7 +161,7 @@ class ModernBert(Transformer):
 
     def _embed(self, g: Graph, _: Tensor) -> Tensor:
         x = embedding(g, "tok_embeddings", self.vocab_size, self.hidden_size)
-        return g.dropout(layer_norm(g, x, self.norm_bias), self.embedding_dropout)
+        return _held_by_the_model(g, g.dropout(layer_norm(g, x, self.norm_bias), self.embedding_dropout))
 
     def _layer(self, g: Graph, x: Tensor, window: int | None, norm_first: bool) -> Tensor:
         normed = layer_norm(g, x, self.norm_bias) if norm_first else x
@@ -165,9 +172,10 @@ class ModernBert(Transformer):
         )
         mixed = attend(g, rotary(g, q, keeps_dtype=True), rotary(g, k, keeps_dtype=True), v, heads)
         projected = linear(g, mixed, "attn.Wo", x.width, bias=self.attention_bias, to_stream=True)
-        x = g.op(x, g.dropout(projected, self.attention_dropout))
+        x = g.op(x, g.hold(g.dropout(projected, self.attention_dropout)))
 
-        both = linear(g, layer_norm(g, x, self.norm_bias), "mlp.Wi", 2 * self.intermediate_size, bias=self.mlp_bias)
+        normed = g.hold(layer_norm(g, x, self.norm_bias))
+        both = linear(g, normed, "mlp.Wi", 2 * self.intermediate_size, bias=self.mlp_bias)
         gated = g.dropout(gate_halves(g, both, self.hidden_activation), self.mlp_dropout)
         return g.op(x, linear(g, gated, "mlp.Wo", x.width, bias=self.mlp_bias, to_stream=True))
 

@@ -108,6 +108,7 @@ class Phi(Decoder):
         k = linear(g, normed, "self_attn.k_proj", sizes.key_width, bias=True)
         v = linear(g, normed, "self_attn.v_proj", sizes.key_width, bias=True)
         if self.qk_layernorm:  # with a weight and a bias as wide as one head
+            q, k = g.upcast(q), g.upcast(k)
             q = g.op(q, saves=(q,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
             k = g.op(k, saves=(k,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
         heads = Heads(self.num_attention_heads, dropout=self.attention_dropout, head_major=True)

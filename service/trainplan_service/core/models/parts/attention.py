@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from trainplan_service.core.models.description import FULL, HALF, AttentionWork, Op, Tensor
-from trainplan_service.core.models.dimensions import Dimension, inner, key_value_cache, scores, shared_scores
+from trainplan_service.core.models.description import BYTE, FULL, HALF, AttentionWork, Op, Tensor
+from trainplan_service.core.models.dimensions import Dimension, inner, masks, scores, shared_scores
 from trainplan_service.core.models.graph import Graph, factors_to_save
 from trainplan_service.core.models.parts.activations import soft_cap, softmax
 from trainplan_service.core.models.recipe import SdpaKernel
@@ -33,20 +33,14 @@ def rotary(g: Graph, x: Tensor, keeps_dtype: bool = False) -> Tensor:
 
 def attend(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """softmax(q k) v. With grouped queries, k and v are narrower than q."""
-    if g.recipe.use_cache and heads.cached:
-        k, v = _copy_to_cache(g, k), _copy_to_cache(g, v)
+    if g.recipe.use_cache and heads.cached:  # DynamicCache appends with torch.cat, and attention takes that copy.
+        k, v = g.cache(k), g.cache(v)
     if g.recipe.attention == "eager":
         _note_work(g, q, k, v, heads, skips_pairs=False)
         return _eager(g, q, k, v, heads)
     if g.recipe.attention == "flash_attention":
         return _flash_attention(g, q, k, v, heads)
     return _sdpa(g, q, k, v, heads)
-
-
-def _copy_to_cache(g: Graph, x: Tensor) -> Tensor:
-    """DynamicCache appends with torch.cat, and attention goes on with that copy."""
-    copy = Tensor(x.scale, x.width, x.element_bytes)
-    return g.record(Op((x,), copy, cached_as=key_value_cache(x.positions)))
 
 
 def _flash_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
@@ -62,6 +56,9 @@ def _sdpa(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """transformers' sdpa_attention_forward, and then PyTorch's scaled_dot_product_attention."""
     recipe = g.recipe
     masked = recipe.padding_mask or recipe.joins_rows or (heads.window is not None and recipe.past_window)
+    if masked:  # Rows share one mask unless their padding differs.
+        pairs = masks(q.positions, _keys(g, k), per_row=recipe.padding_mask or recipe.joins_rows)
+        g.masks[pairs, heads.window] = Tensor(pairs, 1, BYTE)
     if k.width < q.width and (masked or q.width > heads.total * LARGEST_GROUPED_HEAD):
         k, v = g.op(k, width=q.width), g.op(v, width=_output_width(q, k, v))  # repeated for every head
     q, k, v = g.for_matmul(q), g.for_matmul(k), g.for_matmul(v)

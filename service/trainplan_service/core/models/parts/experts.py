@@ -44,12 +44,21 @@ class ExpertsMlp(NamedTuple):
         order = Tensor(x.scale, ORDER_TENSORS * self.per_token, INDEX)
         copies = g.hold(g.op(x, saves=(order,), width=self.per_token * x.width))
         both = self._grouped_matmul(g, copies, GATE_AND_UP, rows=2 * self.width, columns=x.width)
-        gated = _clamped_gate(g, both) if self.clamped_gate else gate_halves(g, both, self.activation)
+        gated = self._gate(g, both)
         results = self._grouped_matmul(g, gated, DOWN, rows=x.width, columns=self.width)
         in_order = g.op(results, saves=(results,), scale=x.scale)  # index_copy saves its source.
-        saved = (in_order,) if shares.needs_grad else ()
         # Each token's results are weighted by their shares, and then summed.
-        return g.op(in_order, shares, saves=saved, width=x.width, element_bytes=x.element_bytes, kernels=2)
+        op = Op(inputs=(in_order, shares), output=Tensor(x.scale, x.width, x.element_bytes), kernels=2)
+        if shares.needs_grad:  # Their gradient is a product of the results' size, which is then summed.
+            op.saved = op.backward_temporaries = (in_order,)
+        return g.record(op)
+
+    def _gate(self, g: Graph, both: Tensor) -> Tensor:
+        """Each copy of a token gets a copy of its expert's bias, which a variable holds until the gate is done."""
+        biases = [g.new(Tensor(both.scale, both.width, both.element_bytes))] if self.bias else []
+        gated = _clamped_gate(g, both) if self.clamped_gate else gate_halves(g, both, self.activation)
+        g.release(both, *biases)
+        return gated
 
     def _route(self, g: Graph, x: Tensor) -> Tensor:
         """Each expert's share of each token."""
@@ -101,6 +110,7 @@ def _clamped_gate(g: Graph, both: Tensor) -> Tensor:
         return gate_halves(g, both, "silu")
     gates = g.op(g.view(both, both.width // 2), saves=(both,))
     values = g.op(g.view(both, both.width // 2), saves=(both,))
-    values_plus_one = g.op(values)
-    sigmoid = g.op(g.op(gates), saves_output=True)
-    return g.multiply(values_plus_one, g.multiply(gates, sigmoid))
+    activated = g.multiply(gates, g.op(g.op(gates), saves_output=True))
+    gated = g.multiply(g.op(values), activated)
+    g.release(gates, values)
+    return gated

@@ -31,7 +31,8 @@ def language_head(
     if capped:
         output = soft_cap(g, output)
     if g.recipe.loss == "standard":
-        g.hold(output)
+        if g.recipe.objective.holds_head_output:
+            g.hold(output)
         return g.recipe.objective.loss_on_logits(g, g.cast(output, FULL) if upcasts else output)
     if g.recipe.loss == "in_place":
         return _in_place_loss(g, output)

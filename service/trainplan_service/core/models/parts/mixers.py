@@ -95,10 +95,12 @@ class LatentAttention(NamedTuple):
         latent_width = self.key_value_rank + self.rotary_head_dim
         latent = linear(g, x, "self_attn.kv_a_proj_with_mqa", latent_width, bias=self.bias, to_stream=True)
         normed = llama_norm(g, g.view(latent, self.key_value_rank))
+        if g.recipe.use_cache:  # It caches the narrow vector, and not the keys and values.
+            normed = g.cache(normed)
         both = linear(g, normed, "self_attn.kv_b_proj", self.heads * (self.plain_head_dim + self.value_head_dim))
         k = g.op(both, width=key_width)  # joined with the rotary part
         v = g.view(both, self.heads * self.value_head_dim)
 
-        heads = Heads(self.heads, dropout=self.dropout, head_major=True)
+        heads = Heads(self.heads, cached=False, dropout=self.dropout, head_major=True)
         mixed = attend(g, rotary(g, q, keeps_dtype=True), k, v, heads)
         return linear(g, mixed, "self_attn.o_proj", x.width, bias=self.bias, to_stream=True)

@@ -48,9 +48,13 @@ def layer_norm(g: Graph, x: Tensor, bias: bool = True) -> Tensor:
 
 
 def normalize(g: Graph, x: Tensor, also_saves: tuple[Tensor, ...] = ()) -> Tensor:
-    """x * rsqrt(mean(x^2)), in fp32. The square and the product each make a gradient of x's size."""
+    """x * rsqrt(mean(x^2)), in fp32.
+
+    The square's backward makes four tensors of x's size, while the product's gradient waits. Two of those five are
+    counted as the operation's own gradients. An fp32 stream has a gradient already, which the product's is added to.
+    """
     wide = g.cast(x, FULL)
-    return g.op(wide, saves=(wide, *also_saves), backward_temporaries=2, kernels=2)
+    return g.op(wide, saves=(wide, *also_saves), backward_temporaries=2 if wide is x else 3, kernels=2)
 
 
 def times_weight(g: Graph, normed: Tensor, weight: Weight) -> Tensor:
