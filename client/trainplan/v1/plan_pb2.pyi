@@ -84,10 +84,11 @@ class PlanRunResponse(_message.Message):
     def __init__(self, feasible: bool = ..., plan: _Optional[_Union[Plan, _Mapping]] = ..., alternatives: _Optional[_Iterable[_Union[Plan, _Mapping]]] = ..., blockers: _Optional[_Iterable[_Union[_common_pb2.Notice, _Mapping]]] = ..., nearest_miss: _Optional[_Union[Plan, _Mapping]] = ..., estimator_version: _Optional[str] = ..., assumptions: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[_Union[_common_pb2.Notice, _Mapping]]] = ..., explanation: _Optional[_Iterable[_Union[_common_pb2.ExplanationRow, _Mapping]]] = ...) -> None: ...
 
 class Plan(_message.Message):
-    __slots__ = ("instance", "provider", "node_count", "layout", "effective_batch_size", "schedule", "memory", "throughput", "hours", "hours_low", "hours_high", "cost_usd", "price_date", "configs")
+    __slots__ = ("instance", "provider", "node_count", "job", "layout", "effective_batch_size", "schedule", "memory", "throughput", "hours", "hours_low", "hours_high", "cost_usd", "price_date", "configs")
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_FIELD_NUMBER: _ClassVar[int]
     NODE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     EFFECTIVE_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     SCHEDULE_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +103,7 @@ class Plan(_message.Message):
     instance: str
     provider: str
     node_count: int
+    job: _job_pb2.Job
     layout: _layout_pb2.Layout
     effective_batch_size: int
     schedule: _run_pb2.Schedule
@@ -113,4 +115,4 @@ class Plan(_message.Message):
     cost_usd: float
     price_date: str
     configs: _containers.RepeatedCompositeFieldContainer[_common_pb2.Config]
-    def __init__(self, instance: _Optional[str] = ..., provider: _Optional[str] = ..., node_count: _Optional[int] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., effective_batch_size: _Optional[int] = ..., schedule: _Optional[_Union[_run_pb2.Schedule, _Mapping]] = ..., memory: _Optional[_Union[_memory_pb2.EstimateMemoryResponse, _Mapping]] = ..., throughput: _Optional[_Union[_throughput_pb2.EstimateThroughputResponse, _Mapping]] = ..., hours: _Optional[float] = ..., hours_low: _Optional[float] = ..., hours_high: _Optional[float] = ..., cost_usd: _Optional[float] = ..., price_date: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[_common_pb2.Config, _Mapping]]] = ...) -> None: ...
+    def __init__(self, instance: _Optional[str] = ..., provider: _Optional[str] = ..., node_count: _Optional[int] = ..., job: _Optional[_Union[_job_pb2.Job, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., effective_batch_size: _Optional[int] = ..., schedule: _Optional[_Union[_run_pb2.Schedule, _Mapping]] = ..., memory: _Optional[_Union[_memory_pb2.EstimateMemoryResponse, _Mapping]] = ..., throughput: _Optional[_Union[_throughput_pb2.EstimateThroughputResponse, _Mapping]] = ..., hours: _Optional[float] = ..., hours_low: _Optional[float] = ..., hours_high: _Optional[float] = ..., cost_usd: _Optional[float] = ..., price_date: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[_common_pb2.Config, _Mapping]]] = ...) -> None: ...

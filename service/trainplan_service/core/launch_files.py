@@ -15,7 +15,8 @@ from trainplan_service.core.launchers.schedulers import REQUIREMENTS
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.common import Config, Format, Notice
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest
-from trainplan_service.core.schema.job import Job, Sharding
+from trainplan_service.core.schema.job import Job, Sharding, Stage
+from trainplan_service.core.schema.run import Trainer
 from trainplan_service.core.trainers.registry import FORMATS, find_trainer
 from trainplan_service.core.trainers.schedule import count_schedule
 
@@ -31,20 +32,25 @@ def write_configs(launch: Launch, formats: Sequence[Format]) -> tuple[list[Confi
     if formats:
         return _write_files(launch, [FORMATS[name] for name in dict.fromkeys(formats)])
     try:
-        return _write_files(launch, [_default_format(launch)])
+        return _write_files(launch, [launched_format([], launch.run.trainer, launch.stage)])
     except RefusalError as refusal:
         message = f"No config was written: {refusal}. Ask for another in config_formats."
         return [], [Notice(code="no_config", message=message)]
 
 
-def _default_format(launch: Launch) -> FormatSpec:
-    """The trainer's first format that has the stage. If none has it, the first of all, which refuses it."""
-    specs = [FORMATS[name] for name in find_trainer(launch.run.trainer).default_formats]
-    return next((spec for spec in specs if launch.stage in spec.stages), specs[0])
+def launched_format(formats: Sequence[Format], trainer: Trainer | None, stage: Stage) -> FormatSpec:
+    """The first trainer's format that is asked for, or else the trainer's first that has the stage.
+
+    If none has it, the first of all, which refuses it.
+    """
+    if asked_for := [FORMATS[name] for name in formats if FORMATS[name].trainer]:
+        return asked_for[0]
+    specs = [FORMATS[name] for name in find_trainer(trainer).default_formats]
+    return next((spec for spec in specs if stage in spec.stages), specs[0])
 
 
 def _write_files(launch: Launch, specs: list[FormatSpec]) -> tuple[list[Config], list[Notice]]:
-    launched = next((spec for spec in specs if spec.trainer), None) or _default_format(launch)
+    launched = launched_format([spec.name for spec in specs], launch.run.trainer, launch.stage)
     if launched not in specs and any(_serves_a_trainer(spec) for spec in specs):
         specs.append(launched)
     if deepspeed.FORMAT not in specs and any(_needs_deepspeed_file(launch, spec) for spec in specs):

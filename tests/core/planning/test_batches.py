@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cases import codes
+from tests.cases import call, codes
 from tests.core.planning.toy import JOB, LLAMA, TARGET, ask, batch_of, best, memory, offer, room_for, run_by
 
 EIGHT = offer(gpus_per_node=8)
@@ -75,7 +75,7 @@ def most_gpus(per_node, target, micro_batch, **fields):
     nodes = offer(gpus_per_node=per_node, max_node_count=None)
     fixed = {"per_device_batch_size": micro_batch}
     plan = best(
-        nodes, target_batch_size=target, fixed=fixed, objective="fastest", run={"dataset_examples": 10**6}, **fields
+        nodes, target_batch_size=target, fixed=fixed, objective="fastest", run={"dataset_examples": 10**8}, **fields
     )
     return plan["layout"]["gpu_count"]
 
@@ -100,11 +100,37 @@ def most_gpus(per_node, target, micro_batch, **fields):
 def test_inexact_plans_try_part_of_a_node_then_up_to_eight_nodes_then_doublings_of_five_to_eight(
     per_node, allowed, gpus
 ):
-    assert most_gpus(per_node, target=1001, micro_batch=2, max_gpu_count=allowed) == gpus
+    """The target is so large that every miss is negligible."""
+    assert most_gpus(per_node, target=100_001, micro_batch=2, max_gpu_count=allowed) == gpus
 
 
 def test_an_inexact_plan_has_fewer_than_two_gpus_for_each_example_of_the_target():
-    assert most_gpus(8, target=3, micro_batch=2) == 5
+    layout = {"sharding": "fsdp", "gradient_checkpointing": True, "per_device_batch_size": 1}
+    fixed = layout | room_for(memory(gpu_count=8, **layout)["required_bytes"])
+    assert batch_of(best(EIGHT, target_batch_size=5, fixed=fixed)) == (1, 1, 8)
+    assert not ask(EIGHT, target_batch_size=4, fixed=fixed)["feasible"]
+
+
+@pytest.mark.parametrize("objective", ["cheapest", "fastest", "fewest_gpus"])
+def test_an_inexact_target_is_not_traded_for_time(objective):
+    """The least multiple of 3 above 100 is 102, which is 2 x 3 x 17."""
+    request = {"job": {"model": "Llama-3.1-8B", "sequence_length": 2048}, "run": {"dataset_examples": 100_000}}
+    fixed = {"per_device_batch_size": 3}
+    plan = call("plan", request, gpus=["h100"], target_batch_size=100, fixed=fixed, objective=objective)["plan"]
+    assert plan["effective_batch_size"] == 102
+
+
+def test_an_inexact_target_is_not_traded_for_a_deadline():
+    request = {"target_batch_size": 100, "fixed": {"per_device_batch_size": 3}, "objective": "fastest"}
+    late = ask(EIGHT, **request, deadline_hours=0.9 * best(EIGHT, **request)["hours"])
+    assert codes(late["blockers"]) == ["deadline"]
+    assert late["nearest_miss"]["effective_batch_size"] == 102
+
+
+@pytest.mark.parametrize(("target", "gpus"), [(599, 7), (601, 8)])
+def test_misses_within_a_hundredth_of_the_target_count_as_equal(target, gpus):
+    """Micro batches of 2 make 602 on seven GPUs and 608 on eight. The least misses are 600 and 602."""
+    assert most_gpus(8, target, micro_batch=2, max_gpu_count=8) == gpus
 
 
 def test_ranks_are_the_gpus_over_the_splits():

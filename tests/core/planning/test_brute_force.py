@@ -6,7 +6,14 @@ from itertools import product
 import pytest
 
 from tests.cases import call
+from trainplan_service.core.configs.habits import Circumstances
+from trainplan_service.core.hardware import given_settings
+from trainplan_service.core.schema.job import Job
+from trainplan_service.core.trainers.registry import FORMATS
+from trainplan_service.core.workload import resolve_job
+from trainplan_service.server.catalog_files import load_catalog
 
+GIB = 2**30
 KEYS = {
     "cheapest": lambda p: p["cost"],
     "fastest": lambda p: p["hours"],
@@ -35,12 +42,15 @@ def random_request(seed):
         "sequence_length": rng.choice([512, 4096]),
     }
     run = {"dataset_examples": rng.randint(100, 9000), "drop_last": rng.random() < 0.3, "trainer": trainer}
+    target, setup_hours = rng.choice([8, 12, 16]), rng.choice([0, 0.05])
+    for instance in instances:
+        instance["host_memory_bytes"] = rng.choice([6, 24, 96]) * GIB
     return {
         "job": job,
         "run": run,
         "instances": instances,
-        "target_batch_size": rng.choice([8, 12, 16]),
-        "setup_hours": rng.choice([0, 0.05]),
+        "target_batch_size": target,
+        "setup_hours": setup_hours,
     }
 
 
@@ -52,6 +62,10 @@ def every_layout(request, instance):
     )
     counts = {*range(1, per_node + 1), per_node * instance["max_node_count"]}
     shardings = ["ddp", "zero1"] if megatron else ["ddp", "zero1", "zero2", "zero3", "fsdp", "hybrid"]
+    engines = [(sharding, "none") for sharding in shardings]
+    if request["job"]["method"] == "full" and not megatron:
+        engines += [(sharding, "optimizer") for sharding in ("zero1", "zero2", "zero3")]
+        engines += [(sharding, "all") for sharding in ("zero3", "fsdp", "hybrid")]
     splits = product([1, 2, 4], [1, 2, 4], [1, 2]) if megatron else [(1, 1, 1)]
     for (tensor, pipeline, context), gpus, micro in product(splits, counts, range(1, target + 1)):
         ranks, rest = divmod(gpus, tensor * pipeline * context)
@@ -66,20 +80,36 @@ def every_layout(request, instance):
                 "pipeline_parallel_size": pipeline,
                 "context_parallel_size": context,
             }
-            hardware = {"gpu": instance["gpu"], "gpus_per_node": per_node, "network_gbps": instance["network_gbps"]}
-            for sharding, on in product(shardings, [False, True]):
-                yield batch, batch | hardware | {"sharding": sharding, "gradient_checkpointing": on}
+            hardware = {name: instance[name] for name in ("gpu", "gpus_per_node", "network_gbps", "host_memory_bytes")}
+            for (sharding, offload), on in product(engines, [False, True]):
+                yield batch, batch | hardware | {"sharding": sharding, "offload": offload, "gradient_checkpointing": on}
+
+
+def as_written(request, layout):
+    """The job and the layout, with the habits that the trainer's format names for them."""
+    spec = FORMATS["megatron" if request["run"]["trainer"] == "megatron" else "training_arguments"]
+    circumstances = Circumstances(
+        job=resolve_job(Job(**request["job"]), load_catalog([])).job,
+        has_experts=False,
+        packed=False,
+        sharding=layout["sharding"],
+        offload=layout["offload"],
+        several_gpus=layout["gpu_count"] > 1,
+        checkpointing=layout["gradient_checkpointing"],
+    )
+    habits = spec.habits(circumstances)
+    job = {name: list(value) if isinstance(value, tuple) else value for name, value in habits.job.items()}
+    engine = {"engine": given_settings(habits.layout.get("engine"))}
+    return {"job": request["job"] | job, "layout": layout | habits.layout | engine}
 
 
 def brute_force(request):
     for instance in request["instances"]:
         for batch, layout in every_layout(request, instance):
-            if call("memory", job=request["job"], layout=layout)["verdict"] == "VERDICT_FITS":
+            run = as_written(request, layout)
+            if call("memory", run)["verdict"] == "VERDICT_FITS":
                 steps = call("batch", batch, run=request["run"])["schedule"]["executed_steps"]
-                hours = (
-                    request["setup_hours"]
-                    + steps * call("throughput", job=request["job"], layout=layout)["step_seconds"] / 3600
-                )
+                hours = request["setup_hours"] + steps * call("throughput", run)["step_seconds"] / 3600
                 nodes = -(-layout["gpu_count"] // instance["gpus_per_node"])
                 yield {"hours": hours, "cost": hours * nodes * instance["usd_per_hour"], "gpus": layout["gpu_count"]}
 

@@ -72,7 +72,7 @@ def test_offload_may_fill_nine_tenths_of_the_host():
     assert "host_memory_unknown" not in codes(enough["warnings"])
     short = ask(offer(gpus_per_node=2, host_memory_bytes=int(needed / 0.901)), fixed=OFFLOADED)
     assert codes(short["blockers"]) == ["host_memory"]
-    assert short["nearest_miss"]["memory"]["verdict"] == "VERDICT_FITS"
+    assert short["nearest_miss"]["memory"]["verdict"] == "VERDICT_TIGHT"
 
 
 def test_fixed_offload_on_an_unknown_host_is_planned_with_a_warning():

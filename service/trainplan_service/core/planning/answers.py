@@ -9,11 +9,13 @@ from trainplan_service.core.explain import Explanation, number
 from trainplan_service.core.launch_files import write_configs
 from trainplan_service.core.memory.estimate import memory_of
 from trainplan_service.core.memory.remedies import find_remedies
+from trainplan_service.core.planning.as_written import Written
 from trainplan_service.core.planning.blockers import Blocked
 from trainplan_service.core.planning.rentals import Candidate
 from trainplan_service.core.planning.search import Search
 from trainplan_service.core.planning.sizing import SECONDS_PER_HOUR
 from trainplan_service.core.schema.common import ExplanationRow, Notice
+from trainplan_service.core.schema.estimates import EstimateThroughputResponse
 from trainplan_service.core.schema.job import Layout
 from trainplan_service.core.schema.plan import Plan, PlanRunResponse
 from trainplan_service.core.throughput.estimate import speed_of, throughput_of
@@ -27,7 +29,7 @@ def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: 
         run=search.dataset.run,
         schedule=plan.schedule,
         sequence_length=search.workload.job.sequence_length,
-        workload=best.rental.offer.workload,
+        workload=_written(search, best).workload,
         instance=best.rental.offer.instance,
         node_count=plan.node_count,
         hours_high=plan.hours_high,
@@ -50,19 +52,28 @@ def infeasible(search: Search, blocked: Blocked, catalog: Catalog) -> PlanRunRes
     if blocked.nearest_miss:
         answer.nearest_miss = plan = _plan(search, blocked.nearest_miss)
         if plan.memory.verdict != "fits":
-            offer = blocked.nearest_miss.rental.offer
-            plan.memory.remedies = find_remedies(offer.workload, plan.layout, offer.gpu, catalog)
+            workload, gpu = _written(search, blocked.nearest_miss).workload, blocked.nearest_miss.rental.offer.gpu
+            plan.memory.remedies = find_remedies(workload, plan.layout, gpu, catalog)
     return answer
+
+
+def _written(search: Search, candidate: Candidate) -> Written:
+    return search.files.of(candidate.rental.offer.workload, candidate.placement)
+
+
+def _at_mean_length(search: Search, candidate: Candidate, layout: Layout) -> EstimateThroughputResponse:
+    workload, estimator = _written(search, candidate).workload, search.estimator
+    return throughput_of(estimator.speed(workload, candidate.rental.offer.gpu), layout, estimator.observed(workload))
 
 
 def _plan(search: Search, candidate: Candidate) -> Plan:
     """A candidate in full. Its figures come from the same functions as EstimateMemory's and EstimateThroughput's."""
-    workload, rental = candidate.rental.offer.workload, candidate.rental
+    workload, rental = _written(search, candidate).workload, candidate.rental
     instance, gpu = rental.offer.instance, rental.offer.gpu
     layout = _layout(search, candidate)
-    at_mean_length = at_full_length = throughput_of(search.speed(rental.offer), layout, search.observed)
-    if search.length != workload.positions:
-        at_full_length = throughput_of(speed_of(workload, gpu), layout, search.observed)
+    at_mean_length = at_full_length = _at_mean_length(search, candidate, layout)
+    if search.estimator.length != workload.positions:
+        at_full_length = throughput_of(speed_of(workload, gpu), layout, search.estimator.observed(workload))
 
     def hours_at(tokens_per_second_per_gpu: float) -> float:
         slowdown = at_mean_length.tokens_per_second_per_gpu / tokens_per_second_per_gpu
@@ -74,6 +85,7 @@ def _plan(search: Search, candidate: Candidate) -> Plan:
         instance=instance.name or "",
         provider=instance.provider,
         node_count=rental.nodes,
+        job=replace(workload.job, hf_config=None),
         layout=layout,
         effective_batch_size=_batch(candidate).size,
         schedule=search.dataset.schedule(_batch(candidate)),
@@ -93,7 +105,8 @@ def _batch(candidate: Candidate) -> Batch:
 
 def _layout(search: Search, candidate: Candidate) -> Layout:
     rental, placement, option = candidate.rental, candidate.placement, candidate.option
-    chosen = Layout(
+    chosen = replace(
+        _written(search, candidate).layout,
         gpu_count=placement.gpus,
         network_gbps=search.network_gbps(rental) if rental.nodes > 1 else None,
         per_device_batch_size=option.micro,
@@ -106,8 +119,13 @@ def _layout(search: Search, candidate: Candidate) -> Layout:
         pipeline_parallel_size=placement.pipeline,
         context_parallel_size=placement.context,
     )
-    with_fixed = replace(chosen, **search.space.fixed)
-    return replace(with_fixed, gpu=rental.offer.gpu.name, gpus_per_node=placement.per_node)
+    return replace(
+        replace(chosen, **search.space.fixed),
+        gpu=rental.offer.gpu.name,
+        gpus_per_node=placement.per_node,
+        host_memory_bytes=rental.offer.room.host_bytes,
+        engine=chosen.engine,
+    )
 
 
 def _warnings(search: Search, best: Candidate, plan: Plan) -> list[Notice]:
@@ -121,16 +139,21 @@ def _warnings(search: Search, best: Candidate, plan: Plan) -> list[Notice]:
     if search.request.deadline_hours and plan.hours_high > search.request.deadline_hours:
         message = f"At the slow end of its range the run takes {plan.hours_high:,.2f} hours, and misses the deadline."
         found.append(Notice("deadline_at_risk", message))
-    if best.placement.offload != "none" and best.rental.offer.instance.host_memory_bytes is None:
-        message = "The instance's host memory is not known; see memory.host_memory_bytes."
+    # A node is taken to have at least as much host memory as one of its GPUs has.
+    leans_on_host = best.placement.offload != "none" or plan.memory.peak_host_bytes > best.rental.offer.room.gpu_bytes
+    if leans_on_host and plan.layout.host_memory_bytes is None:
+        message = "The instance's host memory is not known; see memory.peak_host_bytes."
         found.append(Notice("host_memory_unknown", message))
+    for name in _written(search, best).overruled:
+        message = f"The plan counts fixed.{name}, but the {search.files.launched.name} file does its {name} otherwise."
+        found.append(Notice("config_differs_from_plan", message))
     return found
 
 
 def _assumptions(search: Search) -> list[str]:
     found = ["Whole nodes are paid for at the listed price, and are available."]
-    if search.length != search.workload.positions:
-        found.append(f"Hours are for rows of {number(search.length)} tokens; throughput is for full rows.")
+    if search.estimator.length != search.workload.positions:
+        found.append(f"Hours are for rows of {number(search.estimator.length)} tokens; throughput is for full rows.")
     if not search.request.setup_hours and search.request.utilization == 1:
         found.append("Set-up, data loading, evaluation and saving take no time; see setup_hours and utilization.")
     return found
@@ -144,7 +167,7 @@ def _explain(search: Search, best: Candidate, plan: Plan) -> list[ExplanationRow
     explanation.add("effective batch", factors, batch.size)
     search.dataset.schedule(batch, explanation)
 
-    timed = throughput_of(search.speed(best.rental.offer), plan.layout, search.observed)
+    timed = _at_mean_length(search, best, plan.layout)
     parts = (
         f"{number(timed.compute_seconds)} s computing + {number(timed.communication_seconds)} s communicating"
         f" + {number(timed.idle_seconds)} s idle"

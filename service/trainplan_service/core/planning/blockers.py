@@ -5,6 +5,7 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from trainplan_service.core.explain import gib
+from trainplan_service.core.memory.needs import Needs
 from trainplan_service.core.planning.frontier import Limits
 from trainplan_service.core.planning.rentals import Candidate, Rental
 from trainplan_service.core.planning.search import Search
@@ -48,36 +49,52 @@ def _up(value: float) -> str:
 
 class _Overfull(NamedTuple):
     candidate: Candidate
-    required_bytes: int
+    needs: Needs
 
     @property
     def share_of_card(self) -> float:
-        return self.required_bytes / max(self.candidate.rental.offer.usable, 1)
+        return self.needs.required(self.candidate.option.micro) / max(self.candidate.rental.offer.room.gpu_bytes, 1)
+
+    @property
+    def share_of_host(self) -> float:
+        return self.needs.host.required(self.candidate.option.micro) / (
+            self.candidate.rental.offer.room.host_bytes or inf
+        )
 
 
 def out_of_memory(search: Search, rentals: Sequence[Rental]) -> Blocked:
-    """No layout fits. The nearest is the one that overfills its GPU the least, on each offer's most GPUs."""
-    with_steps = [rental for rental in rentals if search.least_hours(rental) < inf]
+    """No layout fits. The nearest overfills its GPU or its host the least, on each offer's most GPUs."""
+    with_steps = [rental for rental in rentals if search.takes_steps(rental)]
     if rentals and not with_steps:
         message = "The trainer would take no step. Lower target_batch_size, or give more data."
         return Blocked(None, [Notice("no_steps", message)])
 
     largest = {id(rental.offer): rental for rental in sorted(with_steps, key=lambda each: each.gpus)}
     leanest = (each for rental in largest.values() for each in _leanest_layouts(search, rental))
-    nearest = min(leanest, key=lambda each: each.share_of_card, default=None)
+    nearest = min(leanest, key=lambda each: max(each.share_of_card, each.share_of_host), default=None)
     if nearest is None:
         message = "No offer has a GPU count that fixed, max_gpu_count, max_node_count and the trainer all allow."
         return Blocked(None, [Notice("no_layout", message)])
-    if nearest.share_of_card <= 1:
-        message = "The offload that fixed asks for needs more host memory than any offer has."
-        return Blocked(nearest.candidate, [Notice("host_memory", message)])
-    rental = nearest.candidate.rental
-    message = (
-        f"No layout fits. The nearest needs {gib(nearest.required_bytes)} on each of {rental.gpus:,} "
-        f"{rental.offer.gpu.name} GPUs, which have {gib(rental.offer.usable)}. "
-        "Allow more or larger GPUs, or change the job as in nearest_miss.memory.remedies."
-    )
-    return Blocked(nearest.candidate, [Notice("memory", message)])
+    return Blocked(nearest.candidate, list(_what_overfills(nearest)))
+
+
+def _what_overfills(nearest: _Overfull) -> Iterator[Notice]:
+    rental, micro = nearest.candidate.rental, nearest.candidate.option.micro
+    room, host = rental.offer.room, nearest.needs.host
+    if nearest.share_of_card > 1:
+        message = (
+            f"No layout fits. The nearest needs {gib(nearest.needs.required(micro))} on each of {rental.gpus:,} "
+            f"{rental.offer.gpu.name} GPUs, which have {gib(room.gpu_bytes)}. "
+            "Allow more or larger GPUs, or change the job as in nearest_miss.memory.remedies."
+        )
+        yield Notice("memory", message)
+    if nearest.share_of_host > 1:
+        message = (
+            f"No layout fits. The nearest needs {gib(host.required(micro))} of host memory on a node in the "
+            f"{host.fullest_line(micro).phase} phase, and has {gib(room.host_bytes or 0)}. "
+            "Allow other instances, or change the run as in nearest_miss.memory.remedies."
+        )
+        yield Notice("host_memory", message)
 
 
 def _leanest_layouts(search: Search, rental: Rental) -> Iterator[_Overfull]:
@@ -90,5 +107,6 @@ def _leanest_layouts(search: Search, rental: Rental) -> Iterator[_Overfull]:
             continue
         smallest = options.largest_first[-1]
         for placement in search.space.placements(rental.gpus, rental.per_node, split, policy, may_offload=False):
-            memory = search.footprint(rental.offer, placement, smallest.accumulation)
-            yield _Overfull(Candidate(rental, placement, smallest, inf), memory.required(batch=smallest.micro))
+            written = search.files.of(rental.offer.workload, placement)
+            candidate = Candidate(rental, written.place(placement), smallest, hours=inf)
+            yield _Overfull(candidate, search.estimator.needs(written, candidate.placement, smallest.accumulation))

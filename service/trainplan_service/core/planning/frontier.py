@@ -1,6 +1,6 @@
 """The best plan for an objective, and the plans that no other beats on both cost and time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ MOST_ALTERNATIVES = 8
 MANY_RENTALS = 256
 LEAST_SPEEDUP = 1.05  # for an alternative to be worth a row
 ROUNDING = 1 + 1e-9  # so that a plan exactly at a limit is found
+# In the estimator's units. Together they take about a second.
+MOST_WORK_FOR_THE_BEST = 900_000
+MOST_WORK_FOR_THE_FRONTIER = 400_000
 
 
 class Limits(NamedTuple):
@@ -38,6 +41,8 @@ class Limits(NamedTuple):
 class Explored(NamedTuple):
     best: Candidate | None
     frontier: list[Candidate]  # cheapest first
+    best_is_exact: bool = True
+    frontier_is_whole: bool = True
 
 
 def rank(objective: Objective, rental: Rental, hours: float) -> tuple[Any, ...]:
@@ -52,29 +57,79 @@ def rank(objective: Objective, rental: Rental, hours: float) -> tuple[Any, ...]:
 
 
 def explore(search: Search, rentals: Sequence[Rental], objective: Objective, limits: Limits) -> Explored:
-    """Rentals are tried in the order of their bounds, best first.
+    """The best is sought first, and then the frontier. The best is exact unless the work runs out.
 
-    Each is given only the hours in which it could still be the best, or be on the frontier. The best is always exact.
+    Rentals are tried in the order of their bounds, a sample of them before the rest. Each is given only the hours in
+    which it could still be the best, or be on the frontier.
     """
-    bounded = [(search.least_hours(rental), rental) for rental in rentals]
-    bounded.sort(key=lambda pair: rank(objective, rental=pair[1], hours=pair[0]))
-    sought_for_frontier = {id(rental) for rental in _sampled(rentals)}
-    best: Candidate | None = None
-    frontier: list[Candidate] = []
-    for least_hours, rental in bounded:
-        within = _hours_to_be_best(objective, best, rental) if best else inf
-        if id(rental) in sought_for_frontier:
-            within = max(within, _hours_to_be_on_frontier(frontier, rental))
-        within = min(within, limits.most_hours(rental))
-        if least_hours > within or least_hours == inf:
+    bounded = [_Bounded(rental, search.least_hours(rental)) for rental in rentals]
+    bounded.sort(key=lambda each: rank(objective, each.rental, each.least_hours))
+    in_sample = {id(rental) for rental in _sampled(rentals)}
+    sample = [each for each in bounded if id(each.rental) in in_sample]
+    others = [each for each in bounded if id(each.rental) not in in_sample]
+
+    found = _Found(objective)
+    best_is_exact = _try_each(search, sample + others, limits, found, found.hours_to_be_best, MOST_WORK_FOR_THE_BEST)
+    if found.best is None:
+        return Explored(None, [], best_is_exact)
+    most_work = search.estimator.work + MOST_WORK_FOR_THE_FRONTIER
+    frontier_is_whole = _try_each(search, sample, limits, found, found.hours_to_be_on_frontier, most_work)
+    return Explored(found.best, found.frontier, best_is_exact, frontier_is_whole)
+
+
+class _Bounded(NamedTuple):
+    rental: Rental
+    least_hours: float
+
+
+class _Found:
+    """So far."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.best: Candidate | None = None
+        self.frontier: list[Candidate] = []
+        self.settled: set[int] = set()  # the ids of the rentals whose fastest layout is known
+
+    def add(self, found: Candidate) -> None:
+        contenders = [self.best, found] if self.best else [found]
+        self.best = min(contenders, key=lambda each: rank(self.objective, each.rental, each.hours))
+        self.frontier = _undominated([*self.frontier, found])
+        self.settled.add(id(found.rental))
+
+    def hours_to_be_best(self, rental: Rental) -> float:
+        if self.best is None:
+            return inf
+        if self.objective == "fastest":
+            return self.best.hours
+        if self.objective == "fewest_gpus" and rental.gpus != self.best.rental.gpus:
+            return inf if rental.gpus < self.best.rental.gpus else 0
+        return _hours_as_dear(self.best, rental)
+
+    def hours_to_be_on_frontier(self, rental: Rental) -> float:
+        """It must be faster or cheaper than each that is there."""
+        return min(max(other.hours, _hours_as_dear(other, rental)) for other in self.frontier)
+
+
+def _try_each(
+    search: Search,
+    rentals: list[_Bounded],
+    limits: Limits,
+    found: _Found,
+    hours_to_count: Callable[[Rental], float],
+    most_work: int,
+) -> bool:
+    """False if the work ran out before the rentals did."""
+    for rental, least_hours in rentals:
+        within = min(hours_to_count(rental), limits.most_hours(rental))
+        if least_hours > within or least_hours == inf or id(rental) in found.settled:
             continue
-        found = search.fastest(rental, within * ROUNDING)
-        if found is None or not limits.allow(found):
-            continue
-        if best is None or rank(objective, rental, found.hours) < rank(objective, best.rental, best.hours):
-            best = found
-        frontier = _undominated([*frontier, found])
-    return Explored(best, frontier)
+        fastest = search.fastest(rental, within * ROUNDING, most_work)
+        if fastest and limits.allow(fastest):
+            found.add(fastest)
+        if search.estimator.work > most_work:
+            return False
+    return True
 
 
 def _sampled(rentals: Sequence[Rental]) -> Sequence[Rental]:
@@ -86,19 +141,6 @@ def _sampled(rentals: Sequence[Rental]) -> Sequence[Rental]:
         doubling = (rental.gpus - 1).bit_length()
         largest[id(rental.offer), doubling] = rental
     return list(largest.values())
-
-
-def _hours_to_be_best(objective: Objective, best: Candidate, rental: Rental) -> float:
-    if objective == "fastest":
-        return best.hours
-    if objective == "fewest_gpus" and rental.gpus != best.rental.gpus:
-        return inf if rental.gpus < best.rental.gpus else 0
-    return _hours_as_dear(best, rental)
-
-
-def _hours_to_be_on_frontier(frontier: list[Candidate], rental: Rental) -> float:
-    """It must be faster or cheaper than each that is there."""
-    return min((max(other.hours, _hours_as_dear(other, rental)) for other in frontier), default=inf)
 
 
 def _hours_as_dear(other: Candidate, rental: Rental) -> float:

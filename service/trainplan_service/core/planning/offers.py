@@ -6,6 +6,7 @@ from typing import NamedTuple
 from trainplan_service.core.cards import cannot_run, usable_bytes
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, unknown_name
+from trainplan_service.core.memory.needs import Room
 from trainplan_service.core.planning.space import Offer
 from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Notice
@@ -46,8 +47,14 @@ def find_offers(request: PlanRunRequest, workload: Workload, catalog: Catalog) -
         if found := _objections(on_card[card_of(gpu)], gpu, trainer):
             objections |= {each.message: each for each in found}
         else:
-            offers.append(Offer(instance, gpu, usable_bytes(fixed, gpu), on_card[card_of(gpu)]))
+            offers.append(Offer(instance, gpu, _room(fixed, instance, gpu), on_card[card_of(gpu)]))
     return Offers(offers, list(objections.values()))
+
+
+def _room(fixed: Layout, instance: Instance, gpu: Gpu) -> Room:
+    """`fixed` can leave a node less host memory than it has, but not more."""
+    known = [size for size in (fixed.host_memory_bytes, instance.host_memory_bytes) if size is not None]
+    return Room(gpu_bytes=usable_bytes(fixed, gpu), host_bytes=min(known, default=None))
 
 
 def _providers(names: Sequence[str], instances: Sequence[Instance]) -> list[str]:

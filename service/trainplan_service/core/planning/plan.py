@@ -1,16 +1,19 @@
 """PlanRun."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.hardware import check_splits, data_parallel_size
-from trainplan_service.core.launch_files import writable_shardings
+from trainplan_service.core.launch_files import launched_format, writable_shardings
 from trainplan_service.core.planning.answers import feasible, infeasible
+from trainplan_service.core.planning.as_written import AsWritten
 from trainplan_service.core.planning.blockers import out_of_memory, over_the_limits
-from trainplan_service.core.planning.frontier import Limits, explore, thinned
+from trainplan_service.core.planning.estimator import Estimator
+from trainplan_service.core.planning.frontier import Explored, Limits, explore, thinned
+from trainplan_service.core.planning.misses import by_miss
 from trainplan_service.core.planning.offers import find_offers
 from trainplan_service.core.planning.rentals import Rental
 from trainplan_service.core.planning.search import Search
@@ -18,7 +21,7 @@ from trainplan_service.core.planning.sizing import check_window
 from trainplan_service.core.planning.space import Offer, Space
 from trainplan_service.core.schema.common import Notice
 from trainplan_service.core.schema.job import Layout
-from trainplan_service.core.schema.plan import PlanRunRequest, PlanRunResponse
+from trainplan_service.core.schema.plan import Objective, PlanRunRequest, PlanRunResponse
 from trainplan_service.core.throughput.estimate import read_observations
 from trainplan_service.core.trainers.registry import USUAL_TRAINER
 from trainplan_service.core.trainers.schedule import read_run
@@ -26,6 +29,7 @@ from trainplan_service.core.workload import resolve_job
 
 MOST_RENTALS = 20_000
 NO_OFFER = "No instance passes the filters. Widen gpus and providers, or give your own instances."
+TO_SEARCH_LESS = "lower max_gpu_count, name fewer gpus or observations, or fix the parallel sizes"
 
 
 def plan_run(
@@ -39,21 +43,48 @@ def plan_run(
         return PlanRunResponse(feasible=False, blockers=blockers, warnings=exact.workload.warnings)
 
     limits = Limits(request.deadline_hours, request.budget_usd)
-    # The batch is the caller's hyperparameter, so it is missed only when no exact layout fits, never to save time.
-    for search in (exact, replace(exact, exact=False)):
-        rentals = _list_rentals(search, offers)
-        best, frontier = explore(search, rentals, request.objective, limits)
-        if best:
-            return feasible(search, best, thinned([each for each in frontier if each is not best]), catalog)
-        if limits != Limits():
-            without_limits = explore(search, rentals, "cheapest", Limits()).frontier
-            if without_limits:
-                return infeasible(search, over_the_limits(limits, without_limits), catalog)
+    inexact = replace(exact, exact=False)
+    for search, rentals in _nearest_batches_first(exact, inexact, offers):
+        explored = _explore(search, rentals, request.objective, limits)
+        if best := explored.best:
+            answer = feasible(search, best, thinned([each for each in explored.frontier if each is not best]), catalog)
+            answer.warnings += _if_narrowed(explored)
+            return answer
+        if limits != Limits() and (frontier := _explore(search, rentals, "cheapest", Limits()).frontier):
+            return infeasible(search, over_the_limits(limits, frontier), catalog)
 
-    blocked = out_of_memory(search, rentals)
-    if blocked.nearest_miss is None and search.refusal:
-        raise search.refusal
-    return infeasible(search, blocked, catalog)
+    blocked = out_of_memory(inexact, _list_rentals(inexact, offers))
+    if blocked.nearest_miss is None and inexact.refusal:
+        raise inexact.refusal
+    return infeasible(inexact, blocked, catalog)
+
+
+def _nearest_batches_first(
+    exact: Search, inexact: Search, offers: list[Offer]
+) -> Iterator[tuple[Search, list[Rental]]]:
+    """The batch is the caller's hyperparameter. It is missed only by as much as memory forces, never to save time."""
+    yield exact, _list_rentals(exact, offers)
+    rentals = _list_rentals(inexact, offers)
+    for nearest in by_miss(inexact, rentals):
+        yield inexact, nearest
+
+
+def _explore(search: Search, rentals: list[Rental], objective: Objective, limits: Limits) -> Explored:
+    explored = explore(search, rentals, objective, limits)
+    if explored.best is None and not explored.best_is_exact:
+        problem = f"leaves more layouts than one call can search, and none of the first was feasible; {TO_SEARCH_LESS}"
+        raise RefusalError("LIMIT_EXCEEDED", "max_gpu_count", problem)
+    return explored
+
+
+def _if_narrowed(explored: Explored) -> list[Notice]:
+    if explored.best_is_exact and explored.frontier_is_whole:
+        return []
+    lost = (
+        "The plan is the best, but alternatives may be missing" if explored.best_is_exact else "A better plan may exist"
+    )
+    message = f"There are more layouts than one call can search. {lost}. For a whole search, {TO_SEARCH_LESS}."
+    return [Notice("search_narrowed", message)]
 
 
 def _prepare(request: PlanRunRequest, catalog: Catalog, check_interrupt: Callable[[], None]) -> Search:
@@ -67,22 +98,31 @@ def _prepare(request: PlanRunRequest, catalog: Catalog, check_interrupt: Callabl
     check_splits(fixed, workload, "fixed.")
     if "gpu_count" in request.fixed:
         data_parallel_size(fixed, "fixed.")
+    mean_tokens = dataset.row_tokens if workload.job.sequence_length else None
+    estimator = Estimator(
+        length=float(mean_tokens or workload.positions),
+        read_observations=lambda each: read_observations(request.observations, each, catalog, default_gpu=None),
+    )
+    space = Space(workload, trainer, request.fixed, writable_shardings(request.config_formats))
+    estimator.observed(workload)  # A bad observation is refused even if no offer is left to time.
+    launched = launched_format(request.config_formats, trainer, workload.job.stage)
+    packed = request.run.packing or request.run.dataset_tokens is not None
     return Search(
         request=request,
         workload=workload,
         dataset=dataset,
-        space=Space(workload, trainer, request.fixed, writable_shardings(request.config_formats)),
-        observed=read_observations(request.observations, workload, catalog, default_gpu=None),
+        space=space,
+        files=AsWritten(launched, packed, request.fixed),
+        estimator=estimator,
         target=target,
+        most_gpus=request.max_gpu_count or request.fixed.get("gpu_count", PlanRunRequest.DEFAULT_MAX_GPU_COUNT),
         exact=True,
         check_interrupt=check_interrupt,
     )
 
 
 def _list_rentals(search: Search, offers: list[Offer]) -> list[Rental]:
-    request = search.request
-    most_gpus = request.max_gpu_count or request.fixed.get("gpu_count", PlanRunRequest.DEFAULT_MAX_GPU_COUNT)
-    rentals = list(islice(search.rentals(offers, most_gpus), MOST_RENTALS + 1))
+    rentals = list(islice(search.rentals(offers), MOST_RENTALS + 1))
     if len(rentals) > MOST_RENTALS:
         problem = f"leaves over {MOST_RENTALS:,} offers and GPU counts to search; lower it, or give fewer offers"
         raise RefusalError("LIMIT_EXCEEDED", "max_gpu_count", problem)

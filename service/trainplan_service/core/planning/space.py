@@ -10,6 +10,7 @@ from trainplan_service.core.configs.keys import PARALLEL_SIZES
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.hardware import DEEPSPEED, SHARDS_WEIGHTS, Placement, Split, engine_options
+from trainplan_service.core.memory.needs import Room
 from trainplan_service.core.schema.catalog import Gpu, Instance
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.job import CheckpointPolicy, Offload, Sharding
@@ -31,8 +32,12 @@ NODE_COUNTS = {*range(1, 9), *(nodes * 2**doublings for nodes in range(5, 9) for
 class Offer(NamedTuple):
     instance: Instance
     gpu: Gpu
-    usable: int  # bytes on each GPU
+    room: Room
     workload: Workload  # with this GPU's default precision and kernels
+
+    @property
+    def may_offload(self) -> bool:
+        return self.room.host_bytes is not None
 
 
 class Space:
@@ -117,12 +122,8 @@ class Space:
         tensor, pipeline, context = split
         if tensor > per_node and "tensor_parallel_size" not in self.fixed:
             return
-        # Adapters have next to no state to offload.
-        offloads = ["none", "optimizer", "all"] if may_offload and self.trains_all else ["none"]
         shardings = self.abilities.shardings if split == UNSPLIT else self.abilities.shardings_when_split
-        for offload, sharding in product(self.choices("offload", offloads), self.choices("sharding", shardings)):
-            if offload != "none" and not self._can_offload(sharding, offload):
-                continue
+        for offload, sharding in self._offloads_and_shardings(shardings, may_offload):
             placement = Placement(
                 gpus=gpus,
                 per_node=per_node,
@@ -136,6 +137,22 @@ class Space:
             )
             if "sharding" in self.fixed or self._is_worth_trying(placement):
                 yield placement
+
+    def kinds_of_placement(self, offer: Offer) -> Iterator[Placement]:
+        """One for each combination of what a file's habits may depend on."""
+        shardings = [*self.abilities.shardings, *self.abilities.shardings_when_split]
+        for offload, sharding in self._offloads_and_shardings(shardings, offer.may_offload):
+            for gpus, policy in product((1, 2), self.policies):
+                yield Placement(gpus=gpus, sharding=sharding, offload=offload, checkpointing=policy)
+
+    def _offloads_and_shardings(
+        self, shardings: Sequence[Sharding], may_offload: bool
+    ) -> Iterator[tuple[Offload, Sharding]]:
+        # Adapters have next to no state to offload.
+        offloads = ["none", "optimizer", "all"] if may_offload and self.trains_all else ["none"]
+        for offload, sharding in product(self.choices("offload", offloads), self.choices("sharding", shardings)):
+            if offload == "none" or self._can_offload(sharding, offload):
+                yield offload, sharding
 
     def _can_offload(self, sharding: Sharding, offload: Offload) -> bool:
         if not self.abilities.offloads:
@@ -157,6 +174,12 @@ class Space:
         if sharding == "fsdp" and placement.pipeline > 1:
             return False
         return self.has_layers or sharding not in SHARDS_WEIGHTS  # Weights are gathered layer by layer.
+
+    def most_micro(self, target: int) -> int:
+        """No micro batch of `batches` is larger."""
+        if "gradient_accumulation_steps" not in self.fixed:
+            target = min(target, LARGEST_MICRO_BATCH)
+        return int(self.fixed.get("per_device_batch_size", target))
 
     def batches(self, target: int, ranks: int, exact: bool) -> list[tuple[int, int]]:
         """Micro batches, largest first, each with its accumulation. Inexact ones overshoot as little as they can."""

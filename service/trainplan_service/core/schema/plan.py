@@ -90,7 +90,9 @@ class Plan(Message):
     provider: str | None
     # Nodes to rent.
     node_count: int
-    # The layout. Sent with the job to EstimateMemory and EstimateThroughput, it gives the figures below.
+    # The job as the first trainer's file runs it: resolved, with that file's habits, and without any hf_config.
+    job: Job
+    # The layout. Sent with `job` to EstimateMemory and EstimateThroughput, it gives the figures below.
     layout: Layout
     # Examples in one optimizer step.
     effective_batch_size: int

@@ -111,8 +111,14 @@ def correction(observations: Sequence[Observed], setting: Setting) -> Correction
 
 
 def largest_factor(observations: Sequence[Observed]) -> float:
-    """No setting's correction is above this, so a search can bound its speeds by it."""
-    return exp(max([0.0, *(each.error for each in observations)]))
+    """No setting's correction is above this, so a search can bound its speeds by it.
+
+    Runs of one setting always weigh the same, so they count by their mean.
+    """
+    errors: dict[tuple[int, Placement, int], list[float]] = {}
+    for (gpu, placement, batch), error in observations:
+        errors.setdefault((id(gpu), placement, batch), []).append(error)
+    return exp(max([0.0, *(sum(each) / len(each) for each in errors.values())]))
 
 
 def narrowed(low: float, high: float, variance: float) -> Range:

@@ -1,0 +1,70 @@
+"""The job and the layout as the first trainer's written file runs them, which is what a plan must be true of."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from trainplan_service.core.configs.habits import Circumstances, Habits
+from trainplan_service.core.configs.spec import FormatSpec
+from trainplan_service.core.hardware import EngineOptions, Placement, engine_options, given_settings
+from trainplan_service.core.schema.common import Given
+from trainplan_service.core.schema.job import EngineSettings, Layout
+from trainplan_service.core.workload import Workload, vary_job
+
+
+class Written(NamedTuple):
+    workload: Workload
+    layout: Layout  # Only the habits and what `fixed` names are set.
+    engine: EngineOptions  # the layout's, with defaults
+    overruled: tuple[str, ...]  # fields in which `fixed` differs from the file
+
+    def place(self, placement: Placement) -> Placement:
+        return placement._replace(loading=self.layout.loading, saving=self.layout.saving, engine=self.engine)
+
+
+class AsWritten:
+    def __init__(self, launched: FormatSpec, packed: bool, fixed: Given) -> None:
+        self.launched = launched
+        self.packed = packed
+        self.fixed = fixed
+        self._written: dict[tuple[Any, ...], Written] = {}
+        self._workloads: dict[tuple[Workload, str], Workload] = {}
+
+    def of(self, workload: Workload, placement: Placement) -> Written:
+        several_gpus, checkpointing = placement.gpus > 1, placement.checkpointing is not None
+        key = (workload, placement.sharding, placement.offload, several_gpus, checkpointing)
+        if key not in self._written:
+            circumstances = Circumstances(
+                job=workload.job,
+                has_experts=workload.architecture.shape.num_local_experts > 0,
+                packed=self.packed,
+                sharding=placement.sharding,
+                offload=placement.offload,
+                several_gpus=several_gpus,
+                checkpointing=checkpointing,
+            )
+            self._written[key] = self._with(self.launched.habits(circumstances), workload)
+        return self._written[key]
+
+    def workloads(self, workload: Workload, placements: Iterable[Placement]) -> list[Workload]:
+        """Each that some of the placements would run."""
+        return list(dict.fromkeys(self.of(workload, placement).workload for placement in placements))
+
+    def _with(self, habits: Habits, workload: Workload) -> Written:
+        """What `fixed` names stays as the caller gave it."""
+        layout = Layout(**{**habits.layout, **self.fixed})
+        if settings := given_settings(habits.layout.get("engine")) | given_settings(self.fixed.get("engine")):
+            layout.engine = EngineSettings(**settings)
+        usual = Layout(**habits.layout)
+        overruled = tuple(name for name in ("loading", "saving") if getattr(layout, name) != getattr(usual, name))
+        return Written(self._vary(workload, dict(habits.job)), layout, engine_options(layout.engine), overruled)
+
+    def _vary(self, workload: Workload, fields: Given) -> Workload:
+        """Equal habits give the same object, so that estimates of it are shared."""
+        changes = {name: value for name, value in fields.items() if value != getattr(workload.job, name)}
+        if not changes:
+            return workload
+        key = (workload, repr(sorted(changes.items())))
+        if key not in self._workloads:
+            self._workloads[key] = replace(vary_job(workload, changes), warnings=workload.warnings)
+        return self._workloads[key]

@@ -1,0 +1,116 @@
+"""What no layout can beat, in time or in memory. The search skips whatever these rule out, so each must be true.
+
+A step takes at least as long as its computing alone, and at least as long as it would on a lone replica. An example
+takes no longer in a larger micro batch. From two replicas on, more of them never need more memory on a GPU.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from math import inf
+from typing import NamedTuple
+
+from trainplan_service.core.hardware import Placement, Split
+from trainplan_service.core.memory.footprint import least_state_bytes
+from trainplan_service.core.planning.as_written import AsWritten, Written
+from trainplan_service.core.planning.estimator import WORK_OF_A_BOUND, Estimator
+from trainplan_service.core.planning.rentals import Option
+from trainplan_service.core.planning.space import UNSPLIT, Offer, Space
+from trainplan_service.core.schema.job import CheckpointPolicy
+from trainplan_service.core.throughput.step import Speed
+
+
+class Way(NamedTuple):
+    """A split and a checkpointing policy."""
+
+    gpu_seconds: float  # the least that an example takes, summed over the GPUs that share it
+    split: Split
+    policy: CheckpointPolicy | None
+
+
+class Bounds:
+    """For one offer, on any number of its GPUs up to `most_gpus`."""
+
+    def __init__(
+        self, offer: Offer, most_gpus: int, most_micro: int, space: Space, files: AsWritten, estimator: Estimator
+    ) -> None:
+        self.offer = offer
+        self.most_gpus = most_gpus
+        self.most_micro = most_micro
+        self.space = space
+        self.files = files
+        self.estimator = estimator
+        # A file's habits differ from one layout to another, and can change the speed.
+        self._speeds: list[tuple[Speed, float]] = [
+            (estimator.speed(workload, offer.gpu), estimator.most_speedup(workload))
+            for workload in files.workloads(offer.workload, space.kinds_of_placement(offer))
+        ]
+        self.computing_seconds = cache(self._computing_seconds)
+        self.micro_seconds = cache(self._micro_seconds)
+        self.ways = cache(self._ways)
+        self.largest_micro = cache(self._largest_micro)
+
+    def _computing_seconds(self, split: Split, micro: int) -> float:
+        """Of a micro batch, if every GPU computed all the time and recomputed as little as it may."""
+        least = inf
+        for speed, speedup in self._speeds:
+            compute = speed.compute(micro / split.context, split.tensor, self.space.policies[0])
+            least = min(least, max(compute.layers + compute.rest, compute.host) / split.pipeline / speedup)
+        return least
+
+    def _micro_seconds(self, split: Split, policy: CheckpointPolicy | None, micro: int) -> float:
+        """Of a micro batch on a lone replica."""
+        seconds = [speed.least_micro_seconds(split, policy, micro) / speedup for speed, speedup in self._speeds]
+        return min(seconds, default=inf)
+
+    def step_seconds(self, way: Way, largest_first: list[Option]) -> float:
+        """With any of the options. The largest micro batch computes best, and the smallest has the shortest bubble."""
+        self.estimator.work += WORK_OF_A_BOUND
+        _, split, policy = way
+        largest, smallest = largest_first[0], largest_first[-1]
+        seconds = largest.accumulation * self.micro_seconds(split, policy, largest.micro)
+        if split.pipeline > 1:
+            seconds += (split.pipeline - 1) * self.micro_seconds(split, policy, smallest.micro)
+        return seconds
+
+    def _ways(self) -> list[Way]:
+        """Those whose states alone may fit, the most efficient first."""
+        found = []
+        for split in self.space.splits:
+            if split == UNSPLIT or any(self._on_most_gpus(split, self.space.policies[-1])):
+                for policy in self.space.policies:
+                    seconds = self.micro_seconds(split, policy, self.most_micro) / self.most_micro
+                    found.append(Way(seconds * split.gpus, split, policy))
+        return sorted(found, key=lambda way: way.gpu_seconds)
+
+    def may_fit(self, way: Way, gpus: int, largest_first: list[Option]) -> list[Option]:
+        """The options that would fit on the most GPUs. One estimate so serves every count of them.
+
+        That pays only for a model that is split, where the ways are many.
+        """
+        _, split, policy = way
+        if split == UNSPLIT or gpus == split.tensor * split.pipeline:
+            return largest_first
+        fills_pipeline = max(split.pipeline, 2)
+        for index, option in enumerate(largest_first):
+            accumulation = fills_pipeline if option.accumulation >= fills_pipeline else 1
+            if option.micro <= self.largest_micro(split, policy, accumulation):
+                return largest_first[index:]
+        return []
+
+    def _largest_micro(self, split: Split, policy: CheckpointPolicy | None, accumulation: int) -> int:
+        largest = 0
+        for written, placement in self._on_most_gpus(split, policy):
+            needs = self.estimator.needs(written, placement, accumulation)
+            largest = max(largest, needs.gpu.largest_batch(self.offer.room.gpu_bytes))
+        return largest
+
+    def _on_most_gpus(self, split: Split, policy: CheckpointPolicy | None) -> Iterator[tuple[Written, Placement]]:
+        """Less those whose states alone overfill the card."""
+        gpus = self.most_gpus // split.gpus * split.gpus
+        if not gpus:
+            return
+        per_node = min(self.offer.instance.gpus_per_node, gpus)
+        for placement in self.space.placements(gpus, per_node, split, policy, self.offer.may_offload):
+            written = self.files.of(self.offer.workload, placement)
+            if least_state_bytes(written.workload, placement) <= self.offer.room.gpu_bytes:
+                yield written, written.place(placement)

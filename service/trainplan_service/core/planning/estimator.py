@@ -1,0 +1,53 @@
+"""The estimates that one search asks for. Each is made once, and the work that they take is counted."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from trainplan_service.core.hardware import Placement
+from trainplan_service.core.memory.footprint import accumulation_that_matters
+from trainplan_service.core.memory.needs import Needs, needs_of
+from trainplan_service.core.planning.as_written import Written
+from trainplan_service.core.schema.catalog import Gpu
+from trainplan_service.core.throughput.calibration import Observed, Setting, correction, largest_factor
+from trainplan_service.core.throughput.step import Speed
+from trainplan_service.core.throughput.work import work_of
+from trainplan_service.core.workload import Workload
+
+# Work is counted and not timed, so that a request always gets the same answer. A unit takes about a microsecond.
+WORK_OF_A_STAGE = 250  # its memory; a pipeline has up to three that differ
+WORK_OF_A_PLACEMENT = 25  # its transfers
+WORK_OF_A_STEP = 10
+WORK_OF_AN_OBSERVATION = 3  # in one correction
+WORK_OF_A_BOUND = 4
+
+
+class Estimator:
+    def __init__(self, length: float, read_observations: Callable[[Workload], Sequence[Observed]]) -> None:
+        """Time goes by rows of `length` tokens. Memory goes by the job's longest."""
+        self.length = length
+        self.work = 0
+        self.observed = cache(read_observations)
+        self.most_speedup = cache(lambda workload: largest_factor(self.observed(workload)))
+        self._work_of = cache(work_of)
+        self._speeds: dict[tuple[Workload, str | None], Speed] = {}
+        self._needs: dict[tuple[Workload, Placement, int], Needs] = {}
+
+    def speed(self, workload: Workload, gpu: Gpu) -> Speed:
+        key = (workload, gpu.name)
+        if key not in self._speeds:
+            self._speeds[key] = Speed(workload, self._work_of(workload, self.length), self.length, gpu)
+        return self._speeds[key]
+
+    def speedup(self, workload: Workload, setting: Setting) -> float:
+        """By which the caller's observations correct the speed."""
+        observed = self.observed(workload)
+        self.work += WORK_OF_AN_OBSERVATION * len(observed)
+        return correction(observed, setting).factor if observed else 1.0
+
+    def needs(self, written: Written, placement: Placement, accumulation: int) -> Needs:
+        key = (written.workload, placement, accumulation_that_matters(accumulation, placement))
+        if key not in self._needs:
+            self.work += WORK_OF_A_STAGE * min(placement.pipeline, 3)
+            eval_batch = written.layout.per_device_eval_batch_size
+            self._needs[key] = needs_of(written.workload, placement, accumulation, eval_batch)
+        return self._needs[key]
