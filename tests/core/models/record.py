@@ -113,6 +113,7 @@ HABITS = {
     "cache mixed": ({"precision": "bf16_mixed", "use_cache": True}, ("llama", "phi3")),
     "cache mask": ({"precision": "bf16", "use_cache": True, "padding_mask": True}, ("llama",)),
     "cache checkpointed": (AUTOCAST | CHECKPOINTED | {"use_cache": True}, ("llama", "phi3")),
+    "lora checkpointed": (AUTOCAST | LORA | CHECKPOINTED, ("bert", "gpt2", "vit")),
     "old card": (OLD_CARD, ("llama", "qwen3", "phi3", "gpt2", "gpt_neox", "bert")),
     "old card lora": (OLD_CARD | LORA | {"autocast": True}, ("llama",)),
     "old card checkpointed": (OLD_CARD | CHECKPOINTED | {"precision": "fp16_mixed"}, ("llama",)),

@@ -10,9 +10,9 @@ TRACES = read_cases(Path(__file__).with_name("habit_traces.jsonl"))
 TOLERANCE_PERCENT, CHECKPOINTED_TOLERANCE_PERCENT = 0.2, 0.6
 # Where the estimate is known to be further off, the percent that it may reach. A negative one is too low.
 KNOWN_GAPS = {
-    "bert mask eager": -0.4,
     "gemma fp32 ends checkpointed": 3.6,
     "gemma3_text joined": 3.7,
+    "gpt2 lora checkpointed": 5.7,
     "llama fp32 ends checkpointed": 3.4,
     "llama joined": 4.8,
     "llama old card checkpointed": 2.7,
@@ -20,6 +20,7 @@ KNOWN_GAPS = {
     "qwen3 joined": 4.6,
     "qwen3_5_text fp32 ends": 1.6,
     "t5 mask mixed": -0.5,
+    "vit lora checkpointed": 8.0,
 }
 
 

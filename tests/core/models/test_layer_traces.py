@@ -10,23 +10,22 @@ import pytest
 from tests.cases import call, read_cases
 
 TRACES = read_cases(Path(__file__).with_name("layer_traces.jsonl"))
-# The estimate leaves out token ids and the norms' statistics and, under eager checkpointing, the attention mask.
+# The estimate leaves out token ids and the norms' statistics.
 TOLERANCE_PERCENT, CHECKPOINTED_TOLERANCE_PERCENT = 0.2, 0.6
 # Where the estimate is known to be further off, the percent that it may reach. A negative one is too low.
 KNOWN_GAPS = {
     "bert bf16 hidden_dropout_prob": 2.1,
-    "deepseek_v2 checkpointed": 1.5,
+    "deepseek_v2 checkpointed": 1.8,
     "deepseek_v2 lora": 1.7,
-    "deepseek_v3 checkpointed": -1.2,
+    "deepseek_v3 checkpointed": -0.8,
     "deepseek_v3 lora": 1.8,
-    "gemma2 checkpointed": -0.7,
-    "gpt_oss checkpointed": 3.0,
-    "gpt_oss lora": 1.4,
-    "modernbert eager attention_bias": 0.4,
-    "modernbert eager attention_dropout": 0.3,
-    "modernbert eager": 0.4,
+    "gpt_oss checkpointed": 3.4,
+    "gpt_oss lora": 1.6,
+    "modernbert eager attention_bias": 0.8,
+    "modernbert eager attention_dropout": 0.6,
+    "modernbert eager": 0.8,
     "phi bf16 qk_layernorm": -0.3,
-    "phi checkpointed": 2.1,
+    "phi checkpointed": 2.5,
     "qwen3_5_text bf16 layer_types": -0.3,
     "qwen3_5_text bf16 linear_num_key_heads": -0.3,
     "qwen3_5_text bf16": -0.3,
@@ -35,7 +34,7 @@ KNOWN_GAPS = {
     "qwen3_5_text eager": 1.5,
     "qwen3_5_text fp32": 0.7,
     "qwen3_5_text lora": 1.9,
-    "qwen3_moe checkpointed": 1.6,
+    "qwen3_moe checkpointed": 2.0,
     "t5 checkpointed": -0.8,
     "t5 eager dropout_rate": -0.4,
     "t5 eager feed_forward_proj": -0.3,

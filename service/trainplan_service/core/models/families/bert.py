@@ -10,7 +10,7 @@ from trainplan_service.core.models.keys import choice, count, flag, layer_count,
 from trainplan_service.core.models.parts.activations import ACTIVATIONS, gate_halves
 from trainplan_service.core.models.parts.attention import Heads, attend, rotary
 from trainplan_service.core.models.parts.heads import classifier_layer, pool
-from trainplan_service.core.models.parts.linear import embedding, linear, matrix
+from trainplan_service.core.models.parts.linear import embedding, kept_as_a_leaf, linear, matrix
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
 
@@ -66,7 +66,7 @@ class Bert(Transformer):
     def _embed(self, g: Graph, _: Tensor) -> Tensor:
         x = embedding(g, "word_embeddings", self.vocab_size, self.hidden_size)
         positions_and_types = matrix(g, self.max_position_embeddings + self.type_vocab_size, self.hidden_size)
-        x = g.op(x, weight=positions_and_types)
+        x = g.op(x, saves=kept_as_a_leaf(g, x), weight=positions_and_types)
         return _held_by_the_model(g, g.dropout(layer_norm(g, x), self.hidden_dropout_prob))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import choice, derived, flag, layer_count, optional, positions, rate, size
 from trainplan_service.core.models.parts.activations import ACTIVATIONS
 from trainplan_service.core.models.parts.attention import Heads, attend, rotary
-from trainplan_service.core.models.parts.linear import linear, matrix
+from trainplan_service.core.models.parts.linear import kept_as_a_leaf, linear, matrix
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
 
@@ -33,7 +33,8 @@ class Gpt2(Decoder):
 
     def _embed(self, g: Graph, _: Tensor) -> Tensor:
         position_table = matrix(g, self.max_position_embeddings, self.hidden_size)
-        return g.dropout(g.op(self.embed_tokens(g, "wte"), weight=position_table), self.embd_pdrop)
+        x = self.embed_tokens(g, "wte")
+        return g.dropout(g.op(x, saves=kept_as_a_leaf(g, x), weight=position_table), self.embd_pdrop)
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
         joint = linear(g, g.hold(layer_norm(g, x)), "attn.c_attn", 3 * x.width, bias=True)

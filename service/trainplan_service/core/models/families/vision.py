@@ -23,7 +23,7 @@ from trainplan_service.core.models.keys import (
 from trainplan_service.core.models.parts.activations import ACTIVATIONS, activation
 from trainplan_service.core.models.parts.attention import Heads, attend
 from trainplan_service.core.models.parts.heads import classifier_layer, pool
-from trainplan_service.core.models.parts.linear import linear, matmul, matrix
+from trainplan_service.core.models.parts.linear import kept_as_a_leaf, linear, matmul, matrix
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
 from trainplan_service.core.models.towers import LARGEST_IMAGE
@@ -70,7 +70,7 @@ class Vit(Transformer):
             x.needs_grad = True
         # A position for each patch, the class token and its position, and the projection's bias.
         vectors = g.vector(((self.image_size // self.patch_size) ** 2 + 3) * self.hidden_size)
-        x = g.op(x, saves=(pixels,), weight=vectors, element_bytes=g.recipe.bytes_per("others"))
+        x = g.op(x, saves=(pixels, *kept_as_a_leaf(g, x)), weight=vectors, element_bytes=g.recipe.bytes_per("others"))
         return g.dropout(x, self.hidden_dropout_prob)
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:

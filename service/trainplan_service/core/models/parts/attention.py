@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from trainplan_service.core.models.description import BYTE, FULL, HALF, AttentionWork, Op, Tensor
-from trainplan_service.core.models.dimensions import Dimension, inner, masks, scores, shared_scores
+from trainplan_service.core.models.dimensions import Dimension, Scale, inner, masks, scores, shared_scores
 from trainplan_service.core.models.graph import Graph, factors_to_save
 from trainplan_service.core.models.parts.activations import soft_cap, softmax
 from trainplan_service.core.models.recipe import SdpaKernel
@@ -57,8 +57,8 @@ def _sdpa(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     recipe = g.recipe
     masked = recipe.padding_mask or recipe.joins_rows or (heads.window is not None and recipe.past_window)
     if masked:  # Rows share one mask unless their padding differs.
-        pairs = masks(q.positions, _keys(g, k), per_row=recipe.padding_mask or recipe.joins_rows)
-        g.masks[pairs, heads.window] = Tensor(pairs, 1, BYTE)
+        per_row = recipe.padding_mask or recipe.joins_rows
+        _share_mask(g, masks(q.positions, _keys(g, k), per_row=per_row), heads, BYTE)
     if k.width < q.width and (masked or q.width > heads.total * LARGEST_GROUPED_HEAD):
         k, v = g.op(k, width=q.width), g.op(v, width=_output_width(q, k, v))  # repeated for every head
     q, k, v = g.for_matmul(q), g.for_matmul(k), g.for_matmul(v)
@@ -89,6 +89,11 @@ def _output_width(q: Tensor, k: Tensor, v: Tensor) -> int:
 def _keys(g: Graph, k: Tensor) -> Dimension:
     """That each query is scored against."""
     return k.positions._replace(of_all_rows=g.recipe.joins_rows)
+
+
+def _share_mask(g: Graph, pairs: Scale, heads: Heads, element_bytes: int) -> None:
+    """The model makes one mask for all the layers that have the same window."""
+    g.masks[pairs, heads.window] = Tensor(pairs, 1, element_bytes)
 
 
 def _note_work(
@@ -146,8 +151,12 @@ def _eager(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     scaled = g.op(products)
     if heads.capped:
         scaled = soft_cap(g, scaled)
-    if heads.causal or heads.window or heads.position_bias or g.recipe.padding_mask:
-        scaled = g.op(scaled, element_bytes=max(element_bytes, g.recipe.bytes_per("embeddings")))  # plus the mask
+    mask_bytes = g.recipe.bytes_per("embeddings")
+    masked = heads.causal or heads.window is not None or g.recipe.padding_mask
+    if masked:
+        _share_mask(g, masks(q.positions, _keys(g, k), per_row=True), heads, mask_bytes)
+    if masked or heads.position_bias:
+        scaled = g.op(scaled, element_bytes=max(element_bytes, mask_bytes))
 
     shares = g.for_matmul(g.hold(g.dropout(_shares(g, scaled, q, v, heads), heads.dropout)))
     mixed = g.op(values, shares, saves=factors_to_save(shares, values), scale=inner(q.positions))

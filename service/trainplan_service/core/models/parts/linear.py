@@ -113,6 +113,11 @@ def add_adapter(g: Graph, x: Tensor, y: Tensor) -> Tensor:
     return result
 
 
+def kept_as_a_leaf(g: Graph, embedded: Tensor) -> tuple[Tensor, ...]:
+    """Frozen embeddings that are asked for a gradient stay until they get it. Their user counts as saving them."""
+    return (embedded,) if g.recipe.embedding_needs_grad else ()
+
+
 def embedding(g: Graph, path: str, vocabulary: int, width: int, tied: bool = False) -> Tensor:
     """A table of token vectors. If the head is tied to it, the head's gradient waits until this one is made."""
     element_bytes = g.recipe.bytes_per("embeddings")
