@@ -3,19 +3,17 @@
 import dataclasses
 import json
 import os
-import socket
-import subprocess
-import sys
+import shlex
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 import transformers
 from accelerate.commands.config.config_args import load_config_from_file
-from datasets import Dataset
 from peft.utils.constants import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as PEFT_TARGETS
 
 from tests.core.configs.helpers import CATALOG, MODEL, check, launch
+from tests.oracles.tiny_runs import LLAMA, run_command, save_model, text, write_files
 from trainplan_service.core.launch_files import write_configs
 
 LENGTH = 8
@@ -35,37 +33,19 @@ def write(folder, planned, name):
     return str(folder / config.filename)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def test_the_trainer_takes_the_predicted_steps_on_two_ranks(tmp_path):
-    model = tmp_path / "Llama-3.2-1B"  # the file names this folder, which holds a tiny model
-    shape = {
-        "vocab_size": 32,
-        "hidden_size": 16,
-        "intermediate_size": 32,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-    }
-    transformers.LlamaForCausalLM(transformers.LlamaConfig(**shape)).save_pretrained(model)
+    model = save_model(tmp_path / "model", LLAMA, transformers.AutoModelForCausalLM)
     schedules = {}
     for index, (job, run, micro, accumulation) in enumerate(RUNS):
-        job = {"model": str(model), "sequence_length": LENGTH, "precision": "fp32", **job}
+        job = {"hf_config": LLAMA, "sequence_length": LENGTH, "precision": "fp32", **job}
         batch = {"per_device_batch_size": micro, "gradient_accumulation_steps": accumulation}
         planned, folder = launch(job, run, gpu_count=2, gradient_checkpointing=True, **batch), tmp_path / str(index)
-        write(folder, planned, "training_arguments")
-        rows = [list(range(LENGTH))] * run["dataset_examples"]
-        Dataset.from_dict({"input_ids": rows, "labels": rows}).save_to_disk(folder / "FILL_IN_DATASET")
+        examples = [{"text": text(each, LENGTH)} for each in range(run["dataset_examples"])]
+        write_files(folder, write_configs(planned, ["training_arguments"])[0], model, examples)
         schedules[folder] = planned.schedule
 
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node", "2"]
-    torchrun += ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
-    settings = {"ACCELERATE_USE_CPU": "1", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
     runner = Path(__file__).with_name("configs_runner.py")
-    subprocess.run([*torchrun, runner, *schedules], env=os.environ | settings, check=True, timeout=300)
+    run_command(shlex.join(["torchrun", "--nproc_per_node", "2", *map(str, [runner, *schedules])]), tmp_path)
 
     for folder, schedule in schedules.items():
         predicted = {name: getattr(schedule, name) for name in ("total_steps", "executed_steps", "warmup_steps")}

@@ -3,19 +3,17 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 from trainplan_service.core.configs.spec import FormatSpec
+from trainplan_service.core.configs.writing.differences import warn_of_differences
 from trainplan_service.core.configs.writing.draft import Draft
 from trainplan_service.core.configs.writing.launch import Launch
 from trainplan_service.core.errors import RefusalError
-from trainplan_service.core.explain import gib
 from trainplan_service.core.launchers import deepspeed
 from trainplan_service.core.launchers.schedulers import REQUIREMENTS
-from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.schema.common import Config, Format, Notice
-from trainplan_service.core.schema.estimates import EstimateMemoryRequest
-from trainplan_service.core.schema.job import Job, Sharding, Stage
+from trainplan_service.core.schema.job import Sharding, Stage
 from trainplan_service.core.schema.run import Trainer
 from trainplan_service.core.trainers.registry import FORMATS, find_trainer
 from trainplan_service.core.trainers.schedule import count_schedule
@@ -84,8 +82,7 @@ def _write_file(draft: Draft) -> str:
     content = writer.write(draft)
     if draft.spec.trainer:
         draft.check_stage()  # Even if a writer forgets to look, no other stage leaves here written as SFT.
-    if draft.substitutes:
-        _compare_memory(draft)
+    warn_of_differences(draft)
     return content
 
 
@@ -98,27 +95,6 @@ def _write_for_trainer(draft: Draft, trainers: Draft, specs: list[FormatSpec]) -
     if REQUIREMENTS in specs:
         draft.files.append(REQUIREMENTS.filename)
     return draft.spec.load_writer().write(draft)
-
-
-def _compare_memory(draft: Draft) -> None:
-    """Say what the file has in place of the plan's settings, and what that does to memory."""
-    job, layout, catalog = draft.job or Job(), draft.launch.layout, draft.launch.catalog
-    changes: dict[str, dict[str, Any]] = {"job": {}, "layout": {}}
-    for path, substitute in draft.substitutes.items():
-        message, name = path.split(".")
-        changes[message][name] = substitute.value
-    as_written = EstimateMemoryRequest(job=replace(job, **changes["job"]), layout=replace(layout, **changes["layout"]))
-    planned = estimate_memory(EstimateMemoryRequest(job=job, layout=layout), catalog)
-    written = estimate_memory(as_written, catalog)
-
-    nearest = "; ".join(f"{substitute.description} for {path}" for path, substitute in draft.substitutes.items())
-    verdict = f" ({written.verdict})" if written.verdict else ""
-    draft.warn(
-        "config_needs_more_memory" if written.required_bytes > planned.required_bytes else "config_differs_from_plan",
-        f"The {draft.spec.name} file has the nearest that its trainer can do: {nearest}. It needs "
-        f"{gib(written.required_bytes)}{verdict} where the plan needs {gib(planned.required_bytes)}, "
-        "and its speed may differ.",
-    )
 
 
 def _compare_steps(draft: Draft) -> None:

@@ -96,7 +96,7 @@ def test_warns_only_when_the_files_trainer_takes_other_steps():
 
 
 def test_a_substitute_is_named_and_priced():
-    (notice,) = write_configs(launch(MODEL), ["trl"])[1]
+    (notice,) = write_configs(launch(MODEL | {"padding_mask": True}, per_device_batch_size=8), ["trl"])[1]
     assert notice.code == "config_differs_from_plan"
     assert "chunked for job.loss" in notice.message
 
@@ -125,13 +125,18 @@ def test_schedulers_ask_for_the_planned_hardware():
     assert sky["resources"]["instance_type"] == P5.name
     job, service = yaml.safe_load_all(content(planned, "kubernetes"))
     pod = job["spec"]["template"]["spec"]
-    assert (job["spec"]["completions"], pod["containers"][0]["resources"]["limits"]) == (2, {"nvidia.com/gpu": 8})
+    assert (job["spec"]["completions"], pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]) == (2, 8)
     assert pod["subdomain"] == service["metadata"]["name"]
     assert all(f"#SBATCH --{each}\n" in content(planned, "slurm") for each in ("nodes=2", "gpus-per-node=h100:8"))
 
 
 def run_with_fake_programs(script, folder, **environment):
-    programs = {"torchrun": 'echo "$@"', "srun": '"$@"', "scontrol": "printf 'first\\nsecond\\n'"}
+    programs = {
+        "torchrun": """printf '%s\\n' "$*" """,
+        "srun": '"$@"',
+        "pip": "true",
+        "scontrol": "printf 'first\\nsecond\\n'",
+    }
     for name, body in programs.items():
         (folder / name).write_text(f"#!/bin/sh\n{body}\n")
         (folder / name).chmod(0o755)
@@ -166,11 +171,11 @@ def test_a_users_text_stays_text(tmp_path):
         assert model in parsed(files[name])[0].values()
     assert parsed(files["skypilot"])[0]["resources"]["instance_type"] == HOSTILE
     assert HOSTILE in parsed(files["kubernetes"])[0]["spec"]["template"]["spec"]["nodeSelector"].values()
-    planned.layout.gpu = HOSTILE  # as an operator's catalogue could name one
+    planned.workload, planned.layout.gpu = None, HOSTILE  # as an operator's catalogue could name one
     files["slurm"] = write_configs(planned, ["slurm"])[0][0]
     assert "\n#SBATCH --x" not in files["slurm"].content
-    for name in ("slurm", "megatron"):
-        run_with_fake_programs(files[name].content, tmp_path)
+    run_with_fake_programs(files["slurm"].content, tmp_path)
+    assert f"--tokenizer-model {model} --data-path" in run_with_fake_programs(files["megatron"].content, tmp_path)
     assert not (tmp_path / "ran").exists()
 
 

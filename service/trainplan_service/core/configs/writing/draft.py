@@ -16,6 +16,7 @@ from trainplan_service.core.schema.job import Job, Stage
 T = TypeVar("T")
 
 FILL_IN = "FILL_IN"  # Every value that only the user knows starts with this.
+ENGINE = "layout.engine."  # The paths of the engine's settings start with this.
 
 
 class Substitute(NamedTuple):
@@ -32,6 +33,7 @@ class Draft:
     environment: dict[str, str] = field(default_factory=dict)  # A writer's `command` adds the variables that it needs.
     requirements: dict[str, str | None] = field(default_factory=dict)  # Each package's release, or None for any.
     substitutes: dict[str, Substitute] = field(default_factory=dict)  # by the field's path
+    expressed: set[str] = field(default_factory=set)  # the habits and engine settings that are written as planned
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -62,14 +64,26 @@ class Draft:
         run = self.launch.run
         return parse_release(run.trainer_version) if run.trainer == self.spec.trainer else NEWEST
 
+    @property
+    def listed_files(self) -> str:
+        *others, last = self.files
+        return f"{', '.join(others)} and {last}" if others else last
+
     def value(self, path: str) -> Any:
         """The field at a path such as "layout.sharding". A job's fields are None when there is no job."""
         if path == "job.sequence_length":
             return self.launch.sequence_length
+        if path.startswith(ENGINE):
+            return getattr(self.launch.layout.engine, path.removeprefix(ENGINE), None)
         message, name = path.split(".")
         if message == "job":
             return getattr(self.job, name, None)
         return getattr(getattr(self.launch, message), name)
+
+    def express(self, path: str) -> Any:
+        """The value of a habit or an engine setting that the file will have. Others that differ get a warning."""
+        self.expressed.add(path)
+        return self.value(path)
 
     def as_written(self, path: str) -> Any:
         """The field's substitute if it has one so far, or else its value."""

@@ -29,6 +29,10 @@ class Launch:
         return self.workload.job.stage if self.workload else Job.stage
 
     @property
+    def is_amd(self) -> bool:
+        return (self.layout.gpu or "").lower().startswith("mi")
+
+    @property
     def gpus_per_node(self) -> int:
         """The GPUs used on each node: the plan's, or the most up to 8 that give every node the same number."""
         count = self.layout.gpu_count

@@ -1,5 +1,6 @@
 """The releases of the packages that written files are for."""
 
+from trainplan_service.core.batch.releases import NEWEST, Release, parse_release
 from trainplan_service.core.configs.writing.draft import Draft
 
 PINS = {
@@ -8,13 +9,15 @@ PINS = {
     "datasets": "5.2.0",
     "deepspeed": "0.20.3",
     "flash-attn": "2.8.3.post2",
+    "kernels": "0.19.3",
     "liger-kernel": "0.8.7",
     "lightning": "2.6.6",
+    "megatron-core[training]": "0.21.0",
     "peft": "0.22.0",
     "pillow": "13.0.0",
     "torch": "2.13.0",
     "torchao": "0.18.0",
-    "torchvision": "0.28.0",
+    "transformer-engine[pytorch]": "2.21.0",
     "transformers": "5.27.1",
     "trl": "1.20.0",
 }
@@ -26,6 +29,22 @@ def require(draft: Draft, *names: str) -> None:
     """Require these at the releases above, unless the writer has chosen its own with `draft.require`."""
     for name in names:
         draft.requirements.setdefault(name, PINS[name])
+
+
+def require_transformers(draft: Draft, release: Release, *others: str) -> None:
+    """All that a file needs which runs on that release of transformers itself."""
+    require(draft, "accelerate", "datasets", "torch", "transformers", *others)
+    require_for_job(draft)
+    if draft.value("job.task") == "image_classification":
+        require(draft, "pillow")
+    pinned = parse_release(PINS["transformers"])
+    if release in (NEWEST, pinned):
+        if draft.requirements.pop("flash-attn", None):
+            require(draft, "kernels")  # transformers then fetches FlashAttention ready built.
+        return
+    # The pins are known to work only with each other, so pip chooses the companions of another release.
+    draft.requirements = dict.fromkeys(draft.requirements)
+    draft.require_trainer("transformers", PINS["transformers"])
 
 
 def require_for_job(draft: Draft) -> None:

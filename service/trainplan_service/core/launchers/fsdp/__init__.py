@@ -1,3 +1,18 @@
 """FSDP's settings, as transformers, accelerate and Axolotl spell them. FSDP has no file of its own."""
 
+from trainplan_service.core.objectives import OBJECTIVES
+from trainplan_service.core.schema.job import Job
+
 SYNC_KEY = "accelerator_config.gradient_accumulation_kwargs.sync_each_batch"
+
+
+def loads_on_one_rank(job: Job) -> bool:
+    """Whether a written file of Trainer's can keep one copy of the model in a node's memory.
+
+    transformers 5.27 opens the checkpoint on every rank, even with cpu_ram_efficient_loading. That costs nothing only
+    while the weights stay mapped in the file's dtype, which is usually bf16. accelerate then upcasts the trained ones
+    on the first rank alone. It broadcasts neither quantised weights nor a reference model.
+    """
+    if job.method == "full":
+        return job.precision in ("bf16", "bf16_mixed") and not OBJECTIVES[job.stage].reference_passes
+    return job.method == "lora" and job.precision == "bf16"

@@ -4,34 +4,53 @@ from typing import Any
 
 from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
 from trainplan_service.core.configs.writing.yaml_text import to_yaml
+from trainplan_service.core.launchers.schedulers import network
+from trainplan_service.core.launchers.schedulers.requirements import PYTHON, install_commands
 
 NAME = "train"
 NAMED_INSTANCES = ("aws", "gcp", "azure")  # clouds that label each node with its instance type
+PRODUCT_LABELS = {"nvidia.com": "nvidia.com/gpu.product", "amd.com": "amd.com/gpu.product-name"}
+WORKSPACE = "/workspace"
 
 
 def write(draft: Draft) -> str:
     launch, instance, gpu = draft.launch, draft.launch.instance, draft.launch.layout.gpu
-    vendor = "amd.com" if gpu and gpu.lower().startswith("mi") else "nvidia.com"
+    vendor = "amd.com" if launch.is_amd else "nvidia.com"
     if instance and instance.provider in NAMED_INSTANCES:
         selector = {"node.kubernetes.io/instance-type": instance.name}
     else:
-        selector = {f"{vendor}/gpu.product": f"{FILL_IN}_LABEL_OF_{gpu or 'YOUR_GPU'}"}
-    script = f"{draft.command}\n"
+        selector = {PRODUCT_LABELS[vendor]: f"{FILL_IN}_LABEL_OF_{gpu or 'YOUR_GPU'}"}
+    limits = {f"{vendor}/gpu": launch.gpus_per_node}
+    script = ["set -e", *install_commands(draft)] if draft.job else []
+    needs = f"Python {PYTHON} and pip"
     if launch.nodes > 1:
-        script = f'export NODE_RANK="$JOB_COMPLETION_INDEX" MASTER_ADDR={NAME}-0.{NAME}\n{script}'
+        script.append(f'export NODE_RANK="$JOB_COMPLETION_INDEX" MASTER_ADDR={NAME}-0.{NAME}')
+        if interfaces := network.efa_interfaces(instance):
+            limits["vpc.amazonaws.com/efa"] = interfaces
+            needs += ", and libfabric with aws-ofi-nccl for EFA"
+        else:
+            network.warn_of_plain_network(draft)
     container = {
         "name": NAME,
         "image": f"{FILL_IN}_IMAGE",
-        "command": ["bash", "-c", script],
-        "resources": {"limits": {f"{vendor}/gpu": launch.gpus_per_node}},
-        "volumeMounts": [{"name": "shared-memory", "mountPath": "/dev/shm"}],  # NCCL needs more than the default.
+        "command": ["bash", "-c", "".join(f"{line}\n" for line in [*script, draft.command])],
+        "workingDir": WORKSPACE,
+        "resources": {"limits": limits},
+        "volumeMounts": [
+            {"name": "shared-memory", "mountPath": "/dev/shm"},  # NCCL needs more than the default.
+            {"name": "workspace", "mountPath": WORKSPACE},
+        ],
     }
     pod = {
         "restartPolicy": "Never",
         "subdomain": NAME if launch.nodes > 1 else None,
         "nodeSelector": selector,
+        "tolerations": [{"key": f"{vendor}/gpu", "operator": "Exists", "effect": "NoSchedule"}],
         "containers": [container],
-        "volumes": [{"name": "shared-memory", "emptyDir": {"medium": "Memory"}}],
+        "volumes": [
+            {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},
+            {"name": "workspace", "persistentVolumeClaim": {"claimName": f"{FILL_IN}_VOLUME_CLAIM"}},
+        ],
     }
     spec = {"completionMode": "Indexed", "completions": launch.nodes, "parallelism": launch.nodes, "backoffLimit": 0}
     documents: list[dict[str, Any]] = [
@@ -47,5 +66,6 @@ def write(draft: Draft) -> str:
         documents.append({"apiVersion": "v1", "kind": "Service", "metadata": {"name": NAME}, "spec": service})
     return (
         f"# Replace each {FILL_IN} value, then run: kubectl apply -f {draft.spec.filename}\n"
-        f"# The image's working directory must hold {' and '.join(draft.files)}.\n"
+        f"# The image needs {needs}.\n"
+        f"# Every pod mounts the volume. It holds the data, {draft.listed_files}, and the model is saved to it.\n"
     ) + "---\n".join(map(to_yaml, documents))

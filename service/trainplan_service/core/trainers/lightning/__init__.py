@@ -2,7 +2,7 @@
 
 from trainplan_service.core.batch.steps import StepRule, round_warmup
 from trainplan_service.core.configs.spec import FormatSpec
-from trainplan_service.core.trainers.lightning import steps
+from trainplan_service.core.trainers.lightning import habits, steps
 from trainplan_service.core.trainers.spec import EVERY_SHARDING, Abilities, TrainerSpec
 
 TRAINER = TrainerSpec(
@@ -23,4 +23,5 @@ FORMAT = FormatSpec(
     writer=f"{__name__}.write",
     trainer=TRAINER.name,
     stages=("sft",),
+    habits=habits.habits,
 )

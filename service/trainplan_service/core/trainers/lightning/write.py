@@ -3,17 +3,21 @@
 from typing import Any
 
 from trainplan_service.core.batch.releases import NEWEST
+from trainplan_service.core.configs.writing import packages
 from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.configs.writing.learning_rate import learning_rate
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
-from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
+from trainplan_service.core.trainers.lightning import strategies
 from trainplan_service.core.trainers.optimizer_classes import OPTIMIZER_CLASSES
 from trainplan_service.core.trainers.registry import find_trainer
-from trainplan_service.core.trainers.transformers import script
+from trainplan_service.core.trainers.transformers import script, script_data, write_arguments
 
 NO_LIMIT = -1
-PRECISIONS = {"bf16_mixed": "bf16-mixed", "bf16": "bf16-mixed", "fp16_mixed": "16-mixed", "fp32": "32-true"}
+PRECISIONS = {
+    "bf16_mixed": "bf16-mixed", "bf16": "bf16-mixed", "fp16_mixed": "16-mixed", "fp16": "16-mixed", "fp32": "32-true",
+}  # fmt: skip
 
 
 def command(draft: Draft) -> str:
@@ -24,6 +28,7 @@ def write(draft: Draft) -> str:
     launch, layout, run, job = draft.launch, draft.launch.layout, draft.launch.run, draft.job
     draft.refuse_parallelism()
     draft.refuse_if_set("run.max_steps_per_epoch")
+    draft.require_trainer("lightning", packages.PINS["lightning"])
     keys: dict[str, Any] = {
         "accelerator": "gpu",
         "devices": launch.gpus_per_node,
@@ -38,46 +43,60 @@ def write(draft: Draft) -> str:
         note = "  # for your scheduler: Lightning has no warmup of its own"
         return f"import lightning\n\n{constants}{note}\ntrainer = {script.call('lightning.Trainer', keys)}\n"
 
-    is_pure_bf16 = job.precision == "bf16" and not job.autocast
-    keys["precision"] = "bf16-true" if is_pure_bf16 else PRECISIONS[str(job.precision)]
+    keys |= {"accelerator": "auto", "precision": _precision(draft, job), "default_root_dir": "output"}
     optimizer, options = OPTIMIZER_CLASSES[job.optimizer]
     if layout.sharding in ZERO_STAGES and layout.offload != "none":
         draft.refuse_unless("job.optimizer", "adamw_fused", "adamw_foreach")
         optimizer, options = "deepspeed.ops.adam.DeepSpeedCPUAdam", {}
     arguments = "".join(f", {key}={value!r}" for key, value in options.items())
-    modules = sorted({"lightning", "torch", optimizer.rpartition(".")[0].removesuffix(".optim")})
-    imports = "".join(f"import {module}\n" for module in modules)
-    held_out = '.train_test_split(validation_fraction, seed=0)["train"]' if run.validation_fraction else ""
+    modules = sorted({"lightning", optimizer.rpartition(".")[0].removesuffix(".optim")} - {"torch"})
+    imports = "".join(f"import {module}\n" for module in modules) + script.imports(job, "get_scheduler")
+    strategy = strategies.write(draft, job)
+    dtype = write_arguments.LOAD_DTYPES.get(write_arguments.precision(draft, job), "float32")
+    load_model = script.load_model(
+        draft, job, NEWEST, dtype=dtype, fp32_adapters=strategies.keeps_fp32_adapters(draft, job)
+    )
+    setup = [*strategy.before_loading, "self.model = load_model().train()", *_preparation(draft, job)]
+    warmup_code = "round(steps * warmup_ratio)" if warmup is None else "warmup_steps"
+    trainer = script.call("lightning.Trainer", keys, {"strategy": "strategy"})
+    main = [*script_data.first_statements(job), "module = Module()", *strategy.statements, f"trainer = {trainer}"]
+    packages.require_transformers(draft, NEWEST)
     return f"""\
-{draft.header("The learning rate is only a common choice.")}{imports}{script.imports(job)}
-{script.data_constants(draft, job)}{constants}
+{draft.header()}{imports}{strategy.imports}
+{script.constants(draft, job)}{script_data.constants(draft, job)}{constants}
 
 
-{script.load_model(draft, job, NEWEST)}
+{script_data.functions(draft, job)}
+
+{load_model}
 
 class Module(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.model = load_model().train()
-{_preparation(draft, job)}
+    def {strategy.loading_hook}:
+{script.block(setup, depth=2)}
     def training_step(self, batch):
-        return self.model(**batch).loss
+        loss = self.model(**batch).loss
+        self.log("loss", loss, prog_bar=True)
+        return loss
 
     def configure_optimizers(self):
         trained = [each for each in self.parameters() if each.requires_grad]
-        optimizer = {optimizer}(trained, lr={2e-5 if job.method == "full" else 2e-4}{arguments})
-        warmup = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / max(warmup_steps, 1)))
-        return {{"optimizer": optimizer, "lr_scheduler": {{"scheduler": warmup, "interval": "step"}}}}
+        optimizer = {optimizer}(trained, lr={learning_rate(job)}{arguments})
+        steps = self.trainer.estimated_stepping_batches
+        scheduler = get_scheduler("linear", optimizer, {warmup_code}, steps)
+        return {{"optimizer": optimizer, "lr_scheduler": {{"scheduler": scheduler, "interval": "step"}}}}
+
+    def on_train_end(self):
+        weights = {strategy.whole_weights}
+        if self.trainer.is_global_zero:
+            weights = {{name.removeprefix("model."): each for name, each in weights.items()}}
+            self.model.save_pretrained("output", state_dict=weights)
+            processor.save_pretrained("output")
 
 
 if __name__ == "__main__":
-    from datasets import load_from_disk
-
-    module = Module()
-    data = load_from_disk(data_path){held_out}.with_format("torch")
-    strategy = {_strategy(draft)}
-    trainer = {script.call("lightning.Trainer", keys, script.INDENT, code={"strategy": "strategy"})}
-    trainer.fit(module, torch.utils.data.DataLoader(data, shuffle=True, **loader_args))
+    lightning.seed_everything(0)
+{script.block(main)}\
+    trainer.fit(module, torch.utils.data.DataLoader(data["train"], shuffle=True, collate_fn=collate, **loader_args))
 """
 
 
@@ -95,7 +114,16 @@ def _length(draft: Draft) -> dict[str, int]:
     return {"max_epochs": NO_LIMIT, "max_steps": run.max_steps}
 
 
-def _preparation(draft: Draft, job: Job) -> str:
+def _precision(draft: Draft, job: Job) -> str:
+    precision = write_arguments.precision(draft, job)
+    if job.autocast is False and precision == "bf16":
+        return "bf16-true"
+    if job.autocast is False and precision == "fp16":
+        draft.substitute("job.autocast", True, "16-mixed, since AdamW diverges in pure fp16,")
+    return PRECISIONS[precision]
+
+
+def _preparation(draft: Draft, job: Job) -> list[str]:
     layout, lines = draft.launch.layout, []
     draft.refuse_unless("job.kernels", "stock", "compiled")
     draft.refuse_unless("job.loss", "standard")
@@ -107,25 +135,4 @@ def _preparation(draft: Draft, job: Job) -> str:
         lines.append('self.model.gradient_checkpointing_enable({"use_reentrant": False})')
     if job.kernels == "compiled":
         lines.append("self.model.compile()")
-    return "".join(f"        {line}\n" for line in lines)
-
-
-def _strategy(draft: Draft) -> str:
-    layout = draft.launch.layout
-    if layout.sharding == "ddp":
-        draft.refuse_unless("layout.offload", "none")
-        return '"ddp"' if layout.gpu_count > 1 else '"auto"'
-    if layout.sharding in ZERO_STAGES:
-        keys: dict[str, Any] = {
-            "stage": ZERO_STAGES[layout.sharding],
-            "offload_optimizer": layout.offload != "none",
-            "offload_parameters": layout.offload == "all",
-        }
-        return script.call("lightning.pytorch.strategies.DeepSpeedStrategy", keys, script.INDENT)
-    keys = {"sharding_strategy": "FULL_SHARD", "cpu_offload": write_fsdp.offloads(draft), "use_orig_params": True}
-    if layout.sharding == "hybrid":
-        shards, replicas = write_fsdp.mesh_sizes(draft)
-        keys |= {"sharding_strategy": "HYBRID_SHARD", "device_mesh": (replicas, shards)}
-    layers = "{type(each) for each in module.modules() if type(each).__name__ in module.model._no_split_modules}"
-    code = {"auto_wrap_policy": layers}
-    return script.call("lightning.pytorch.strategies.FSDPStrategy", keys, script.INDENT, code)
+    return lines

@@ -7,7 +7,7 @@ TRL, LLaMA-Factory and Axolotl are built on it. They share its keys through `key
 from trainplan_service.core.batch.steps import StepRule
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.trainers.spec import EVERY_SHARDING, Abilities, TrainerSpec
-from trainplan_service.core.trainers.transformers import steps
+from trainplan_service.core.trainers.transformers import habits, steps
 
 TRAINER = TrainerSpec(
     name="transformers",
@@ -32,4 +32,5 @@ FORMAT = FormatSpec(
     stages=("sft",),
     reads_python=True,
     names_deepspeed_file=True,
+    habits=habits.script_habits,
 )

@@ -1,71 +1,108 @@
 """The Python that loads a model as a job describes it, for the formats that are scripts."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from trainplan_service.core.batch.releases import Release, at_release
 from trainplan_service.core.configs.keys import ALL_LINEAR, name_of
-from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.configs.writing.learning_rate import FROM_SCRATCH
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.trainers.transformers import write_arguments
 from trainplan_service.core.trainers.transformers.keys import ATTENTION, LORA_KEYS, TASKS
+from trainplan_service.core.trainers.transformers.script_data import task_data
 
 INDENT = "    "
 COMPUTE_DTYPES = {"fp16": "float16", "fp16_mixed": "float16", "fp32": "float32"}
+LABEL_KEYWORDS = {
+    "id2label": "dict(enumerate(labels))",
+    "label2id": "{name: index for index, name in enumerate(labels)}",
+}
 
 
-def call(name: str, keys: dict[str, Any], indent: str = "", code: dict[str, str] | None = None) -> str:
-    """A call with one keyword a line. The values of `keys` become literals, so a user's text stays text."""
-    arguments = {key: repr(value) for key, value in keys.items()} | (code or {})
-    lines = "".join([f"{indent}    {key}={text},\n" for key, text in arguments.items()])
-    return f"{name}(\n{lines}{indent})"
+def call(name: str, keys: dict[str, Any], code: dict[str, str] | None = None, first: str | None = None) -> str:
+    """A call with one argument a line. The values of `keys` become literals, so a user's text stays text."""
+    keywords = {key: repr(value) for key, value in keys.items()} | (code or {})
+    arguments = [first] if first else []
+    arguments += [f"{key}={text}" for key, text in keywords.items()]
+    return f"{name}(\n{block(f'{each},' for each in arguments)})"
+
+
+def block(statements: Iterable[str], depth: int = 1) -> str:
+    """Statements, each of which may have several lines, indented."""
+    return "".join(f"{INDENT * depth}{line}\n" for statement in statements for line in statement.split("\n"))
 
 
 def imports(job: Job, *from_transformers: str) -> str:
-    names = [TASKS[job.task or "causal_lm"].model_class, *from_transformers]
+    names = [TASKS[job.task or "causal_lm"].model_class, *task_data(job).from_transformers, *from_transformers]
+    lines = ["import torch", "from datasets import load_dataset"]
+    if job.method == "full":
+        names.append("AutoConfig")
+    else:
+        lines.append("from peft import LoraConfig, get_peft_model")
     if job.method == "qlora":
         names.append("BitsAndBytesConfig")
-    peft = "" if job.method == "full" else "from peft import LoraConfig, get_peft_model\n"
-    return f"{peft}from transformers import {', '.join(sorted(names))}\n"
-
-
-def data_constants(draft: Draft, job: Job) -> str:
-    """What the data must look like for the estimate to hold."""
     if job.task == "image_classification":
-        lines = f"image_size = {job.image_size}  # pixels a side\n"
-    else:
-        lines = f"max_length = {job.sequence_length}  # tokens in the longest row\n"
-    if draft.packed:
-        lines += "packing = True  # pack the examples into rows of max_length tokens\n"
-    if fraction := draft.launch.run.validation_fraction:
-        lines += f"validation_fraction = {fraction!r}\n"
-    return lines + f'data_path = "{FILL_IN}_DATASET"  # made by save_to_disk: rows of one length, with labels\n'
+        lines.append("from PIL import Image")
+    return block([*lines, f"from transformers import {', '.join(sorted(names))}"], depth=0)
 
 
-def load_model(draft: Draft, job: Job, release: Release) -> str:
+def constants(draft: Draft, job: Job) -> str:
+    lines = [f"model_name = {draft.model_name!r}  # on the Hub, or a folder"]
+    if job.method == "full":
+        lines.append(f"from_scratch = False  # For random weights, try a learning rate of {FROM_SCRATCH}.")
+    return block(lines, depth=0)
+
+
+def load_model(draft: Draft, job: Job, release: Release, *, dtype: str, fp32_adapters: bool = True) -> str:
     draft.check_stage()
     draft.refuse_unless("job.quantize_experts", False)
     keys = {
-        "pretrained_model_name_or_path": draft.model_name,
-        at_release(write_arguments.DTYPE_KEY, release): write_arguments.load_dtype(draft, job),
+        at_release(write_arguments.DTYPE_KEY, release): dtype,
         "attn_implementation": name_of(job.attention, ATTENTION),
     }
-    lines, code = [], {}
-    if job.method == "qlora":
-        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(draft, job), INDENT)}")
-        code["quantization_config"] = "quantization"
     model_class = TASKS[job.task or "causal_lm"].model_class
-    lines.append(f"model = {call(f'{model_class}.from_pretrained', keys, INDENT, code)}")
+    labels = LABEL_KEYWORDS if task_data(job).has_labels else {}
+    lines, code = [], dict(labels)
+    if labels:
+        code["ignore_mismatched_sizes"] = "True"  # The checkpoint's head may have other labels.
+    if job.method == "qlora":
+        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(job, dtype))}")
+        code["quantization_config"] = "quantization"
+    pretrained = f"model = {call(f'{model_class}.from_pretrained', keys, code, first='model_name')}"
+    if job.method == "full":
+        config = call("AutoConfig.from_pretrained", {}, labels, first="model_name")
+        fresh = [
+            f"config = {config}" if labels else "config = AutoConfig.from_pretrained(model_name)",
+            f"model = {call(f'{model_class}.from_config', keys, first='config')}",
+        ]
+        lines.append(f"if from_scratch:\n{block(fresh)}else:\n{block([pretrained])}".rstrip())
+    else:
+        lines.append(pretrained)
     if job.task != "image_classification":
         lines.append("model.config.use_cache = False")
-    if job.method == "full":
-        lines.append("return model")
-    else:
-        lines.append(f"adapters = {call('LoraConfig', _adapter_keys(draft, job), INDENT)}")
-        lines.append("return get_peft_model(model, adapters)")
-    return "def load_model():\n" + "".join(f"{INDENT}{line}\n" for line in lines)
+    if job.task == "sequence_classification":
+        lines.append("model.config.get_text_config().pad_token_id = processor.pad_token_id")
+    if job.method != "full":
+        lines += _add_adapters(draft, job, dtype, fp32_adapters)
+    return "def load_model():\n" + block([*lines, "return model"])
 
 
-def _quantization_keys(draft: Draft, job: Job) -> dict[str, Any]:
+def _add_adapters(draft: Draft, job: Job, dtype: str, in_fp32: bool) -> list[str]:
+    option = "" if in_fp32 else ", autocast_adapter_dtype=False"
+    lines = [
+        f"adapters = {call('LoraConfig', _adapter_keys(draft, job))}",
+        f"model = get_peft_model(model, adapters{option})",
+    ]
+    if dtype == "float16" and in_fp32 and task_data(job).has_labels:
+        lines += [
+            "for each in model.parameters():  # The head is trained too, and fp16 gradients cannot be unscaled.",
+            f"{INDENT}each.data = each.data.float() if each.requires_grad else each.data",
+        ]
+    return lines
+
+
+def _quantization_keys(job: Job, dtype: str) -> dict[str, Any]:
     if job.quantization == "int8":
         return {"load_in_8bit": True}
     return {
@@ -73,7 +110,7 @@ def _quantization_keys(draft: Draft, job: Job) -> dict[str, Any]:
         "bnb_4bit_quant_type": "nf4",
         "bnb_4bit_use_double_quant": job.quantization == "nf4_double",
         "bnb_4bit_compute_dtype": COMPUTE_DTYPES.get(str(job.precision), "bfloat16"),
-        "bnb_4bit_quant_storage": write_arguments.load_dtype(draft, job),  # Sharding needs one dtype throughout.
+        "bnb_4bit_quant_storage": dtype,  # Sharding needs one dtype throughout.
     }
 
 

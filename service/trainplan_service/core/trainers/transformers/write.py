@@ -2,12 +2,21 @@
 
 from typing import Any
 
-from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.batch.releases import OLDEST, at_release
+from trainplan_service.core.configs.writing import packages
+from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.hardware import FSDP
+from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.launchers.torchrun import torchrun_flags
-from trainplan_service.core.trainers.transformers import script, write_arguments
+from trainplan_service.core.trainers.transformers import script, script_data, write_arguments
+
+PROCESSOR_KEY = {OLDEST: "tokenizer", (4, 46): "processing_class"}
+# With a sharded state dict, save_model writes nothing.
+GATHER_TO_SAVE = 'trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")  # for the model alone'
 
 
 def command(draft: Draft) -> str:
+    write_fsdp.set_variables(draft)
     return f"torchrun {torchrun_flags(draft.launch)} {draft.spec.filename}"
 
 
@@ -15,34 +24,46 @@ def write(draft: Draft) -> str:
     job, release = draft.job, draft.release
     keys = {"output_dir": "output", **write_arguments.write_batch(draft, release)}
     if job is None:
+        packages.require_transformers(draft, release)
         return _arguments_alone(draft, keys)
     keys |= write_arguments.write_training(draft, job, release)
     keys |= write_arguments.write_checkpointing(draft, release)
     keys |= write_arguments.write_liger(draft, job, release)
-    data, evaluation = "train_data = load_from_disk(data_path)", ", eval_dataset=eval_data"
-    if draft.launch.run.validation_fraction:
-        split = "train_test_split(validation_fraction, seed=0)"
-        data = f"train_data, eval_data = load_from_disk(data_path).{split}.values()"
-    elif "eval_strategy" in keys:
-        data += f'\n    eval_data = load_from_disk("{FILL_IN}_EVALUATION_DATASET")'
-    else:
-        evaluation = ""
+    keys |= write_arguments.OUTPUT_KEYS
+    if "fsdp_config" in keys:
+        keys["fsdp_config"] |= write_fsdp.write_loading(job) | {"state_dict_type": "SHARDED_STATE_DICT"}
+    if job.task == "image_classification":
+        keys["remove_unused_columns"] = False
+    # ZeRO-3 gathers a layer's weights in one dtype, and keeps fp32 copies of the trained ones itself.
+    fp32_adapters = draft.launch.layout.sharding != "zero3" or job.method == "qlora"
+    dtype = write_arguments.load_dtype(draft, job)
+    load_model = script.load_model(draft, job, release, dtype=dtype, fp32_adapters=fp32_adapters)
+    packages.require_transformers(draft, release)
     return f"""\
-{draft.header()}{script.imports(job, "Trainer", "TrainingArguments")}
-{script.data_constants(draft, job)}
+{draft.header()}{script.imports(job, "Trainer", "TrainingArguments", "set_seed")}
+{script.constants(draft, job)}{script_data.constants(draft, job)}
 args = {script.call("TrainingArguments", keys)}
 
 
-{script.load_model(draft, job, release)}
+{script_data.functions(draft, job)}
+
+{load_model}
 
 if __name__ == "__main__":
-    from datasets import load_from_disk
+    with args.main_process_first():
+{script.block(script_data.first_statements(job), depth=2)}{script.block(_train(draft))}"""
 
-    {data}
-    trainer = Trainer(model=load_model(), args=args, train_dataset=train_data{evaluation})
-    trainer.train()
-    trainer.save_model()
-"""
+
+def _train(draft: Draft) -> list[str]:
+    layout = draft.launch.layout
+    code = {"model": "load_model()", "args": "args", "train_dataset": 'data["train"]'}
+    if layout.per_device_eval_batch_size:
+        code["eval_dataset"] = 'data["test"]'
+    code |= {"data_collator": "collate", at_release(PROCESSOR_KEY, draft.release): "processor"}
+    lines = ["set_seed(args.seed)", f"trainer = {script.call('Trainer', {}, code)}", "trainer.train()"]
+    if layout.sharding in FSDP:
+        lines.append(GATHER_TO_SAVE)
+    return [*lines, "trainer.save_model()"]
 
 
 def _arguments_alone(draft: Draft, keys: dict[str, Any]) -> str:

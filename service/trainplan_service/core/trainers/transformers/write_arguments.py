@@ -6,8 +6,10 @@ from trainplan_service.core.batch.releases import OLDEST, Release, at_release
 from trainplan_service.core.configs.keys import name_of
 from trainplan_service.core.configs.writing.draft import Draft
 from trainplan_service.core.configs.writing.learning_rate import learning_rate
+from trainplan_service.core.hardware import FSDP
 from trainplan_service.core.launchers import deepspeed
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
+from trainplan_service.core.launchers.fsdp import loads_on_one_rank
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.schema.job import Job, Precision
 from trainplan_service.core.trainers.transformers.keys import BATCH_KEYS, OPTIMIZERS
@@ -21,6 +23,9 @@ CHECKPOINTING_KEY = {OLDEST: "gradient_checkpointing", (5, 23): "activation_chec
 DTYPE_KEY = {OLDEST: "torch_dtype", (4, 56): "dtype"}
 
 LOAD_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+SIXTEEN_BITS: dict[Precision | None, Precision] = {"bf16_mixed": "bf16", "fp16_mixed": "fp16"}
+# Trainer keeps every checkpoint by default, and older releases stop to ask for a tracker's key.
+OUTPUT_KEYS = {"save_total_limit": 1, "logging_steps": 10, "report_to": "none"}
 
 
 def optimizer_name(draft: Draft) -> str:
@@ -31,14 +36,22 @@ def optimizer_name(draft: Draft) -> str:
 
 
 def precision(draft: Draft, job: Job) -> Precision:
-    """Gradients in fp16 cannot be unscaled, and AdamW's epsilon is zero there. DeepSpeed has its own fp32 copies."""
-    if job.precision == "fp16" and job.method == "full" and draft.launch.layout.sharding not in ZERO_STAGES:
+    """The job's, or the nearest that trains."""
+    sharding = draft.launch.layout.sharding
+    # Gradients in fp16 cannot be unscaled, and AdamW's epsilon is zero there. DeepSpeed has its own fp32 copies.
+    if job.precision == "fp16" and job.method == "full" and sharding not in ZERO_STAGES:
         draft.substitute("job.precision", "fp16_mixed", "fp32 weights under fp16 autocast")
         return "fp16_mixed"
+    # Sharded 4-bit weights are packed in the base's dtype, and an engine's cast to 16 bits would scramble them.
+    if job.precision in SIXTEEN_BITS and job.method == "qlora" and sharding != "ddp":
+        draft.substitute("job.precision", SIXTEEN_BITS[job.precision], "a base in 16 bits")
+        return SIXTEEN_BITS[job.precision]
     return job.precision or "bf16_mixed"
 
 
 def load_dtype(draft: Draft, job: Job) -> str:
+    if draft.launch.layout.sharding in FSDP and loads_on_one_rank(job):
+        return "bfloat16"  # accelerate makes the fp32 weights of mixed precision.
     return LOAD_DTYPES.get(precision(draft, job), "float32")
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers import transformers
+from trainplan_service.core.trainers.trl import habits
 
 
 class TrlStage(NamedTuple):
@@ -14,6 +15,7 @@ class TrlStage(NamedTuple):
     # The values of loss_type that belong to it. None stands for all that no other stage claims.
     loss_types: tuple[str, ...] | None = ()
     packs: bool = False
+    example: str = '{"text": ...} or {"messages": [{"role": ..., "content": ...}]}'  # a line of its dataset
 
 
 STAGES: dict[Stage, TrlStage] = {
@@ -30,6 +32,7 @@ STAGES: dict[Stage, TrlStage] = {
             "sync_ref_model",
         ),
         loss_types=None,
+        example='{"prompt": ..., "chosen": ..., "rejected": ...}',
     ),
 }
 # These give away a trainer that is not modelled: GRPO and the others that generate, and KTO.
@@ -46,4 +49,5 @@ FORMAT = FormatSpec(
     trainer=transformers.TRAINER.name,
     stages=STAGES,
     names_deepspeed_file=True,
+    habits=habits.habits,
 )

@@ -3,54 +3,84 @@
 from typing import Any
 
 from trainplan_service.core.configs.keys import name_of
+from trainplan_service.core.configs.writing import packages
 from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
 from trainplan_service.core.configs.writing.yaml_text import to_yaml
+from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.trainers.transformers import keys as transformers_keys
 from trainplan_service.core.trainers.transformers import script, write_arguments
 from trainplan_service.core.trainers.trl import STAGES
+from trainplan_service.core.trainers.trl.habits import padding_multiple
 from trainplan_service.core.trainers.trl.keys import LORA_KEYS, PACKING
+
+OLDEST_TRANSFORMERS = (4, 56)  # that TRL 1.20 runs on
+CHAT_TEMPLATE_NOTE = "Conversations need a model whose tokenizer has a chat template; a base model may have none."
 
 
 def command(draft: Draft) -> str:
+    write_fsdp.set_variables(draft)
     module = f"trl.scripts.{draft.stage_in(STAGES).script}"
     return f"torchrun {torchrun_flags(draft.launch)} -m {module} --config {draft.spec.filename}"
 
 
 def write(draft: Draft) -> str:
-    job, release, run = draft.job, draft.release, draft.launch.run
+    job, release = draft.job, draft.release
+    stage = draft.stage_in(STAGES)
     keys: dict[str, Any] = {"model_name_or_path": draft.model_name}
     if job:
         keys |= _write_model(draft, job)
-    if run.validation_fraction:
-        keys |= {"datasets": [{"path": f"{FILL_IN}_DATASET"}], "test_split_size": run.validation_fraction}
+    keys |= _write_dataset(draft) | {"max_length": draft.launch.sequence_length} | stage.written_keys
+    if stage.packs:
+        keys |= _write_packing(draft)
     else:
-        keys["dataset_name"] = f"{FILL_IN}_DATASET"
-    keys["max_length"] = draft.launch.sequence_length
-    stage = draft.stage_in(STAGES)
-    keys |= stage.written_keys
-    if not stage.packs:
         draft.refuse_packing()
-    else:
-        keys[PACKING.name] = draft.packed
-        if draft.packed and not (job and job.attention == "flash_attention"):
-            keys["packing_strategy"] = "wrapped"  # The default strategy needs FlashAttention.
     keys |= {"output_dir": "output", **write_arguments.write_batch(draft, release)}
     if job:
-        keys |= write_arguments.write_training(draft, job, release) | write_arguments.write_checkpointing(
-            draft, release
-        )
-        keys["use_liger_kernel"] = job.kernels == "fused"
-        if job.kernels == "fused" and job.loss != "fused_linear":
-            keys["liger_kernel_config"] = {"fused_linear_cross_entropy": False}
-    return draft.header("TRL computes the loss in chunks.") + to_yaml(keys)
+        keys |= _write_training(draft, job)
+    packages.require_transformers(draft, release, "trl")
+    if job and release < OLDEST_TRANSFORMERS:
+        message = "The trl file has the keys of TRL 1.20, which needs transformers 4.56.2 or later."
+        draft.warn("config_needs_a_newer_release", message)
+    data = "a folder with train.jsonl and test.jsonl" if "dataset_name" in keys else "a .jsonl file"
+    notes = [f"The dataset is {data}, with lines such as {stage.example}.", CHAT_TEMPLATE_NOTE]
+    return draft.header(*notes) + to_yaml(keys)
+
+
+def _write_dataset(draft: Draft) -> dict[str, Any]:
+    """`dataset_name` cannot be a file, and `datasets` has a test split only if it is cut from the rest."""
+    fraction = draft.launch.run.validation_fraction
+    if draft.launch.layout.per_device_eval_batch_size and not fraction:
+        return {"dataset_name": f"{FILL_IN}_DATASET_FOLDER"}
+    return {"datasets": [{"path": "json", "data_files": f"{FILL_IN}_DATASET"}], "test_split_size": fraction or None}
+
+
+def _write_packing(draft: Draft) -> dict[str, Any]:
+    """Both strategies keep an example whole if it fits in a row. When the run counts tokens, none may be cut off."""
+    if not draft.packed:
+        return {PACKING.name: False}
+    return {PACKING.name: True, "packing_strategy": "bfd" if draft.launch.run.packing else "bfd_split"}
+
+
+def _write_training(draft: Draft, job: Job) -> dict[str, Any]:
+    keys = write_arguments.write_training(draft, job, draft.release)
+    keys |= write_arguments.write_checkpointing(draft, draft.release) | write_arguments.OUTPUT_KEYS
+    keys["use_liger_kernel"] = job.kernels == "fused"
+    if job.kernels == "fused":
+        keys["liger_kernel_config"] = {"fused_linear_cross_entropy": False}
+    keys["pad_to_multiple_of"] = padding_multiple(job)
+    if "fsdp_config" in keys:
+        # With a sharded state dict the script saves no model, and with a full one a checkpoint gathers the optimizer.
+        keys["fsdp_config"] |= write_fsdp.write_loading(job) | {"state_dict_type": "FULL_STATE_DICT"}
+        keys["save_only_model"] = True
+    return keys
 
 
 def _write_model(draft: Draft, job: Job) -> dict[str, Any]:
     draft.refuse_unless("job.task", "causal_lm")
     draft.refuse_unless("job.quantize_experts", False)
-    if job.loss in ("standard", "in_place") or (job.loss == "fused_linear" and job.kernels != "fused"):
+    if job.loss != "chunked":  # TRL's own loss replaces Liger's too.
         draft.substitute("job.loss", "chunked")
     keys: dict[str, Any] = {
         "dtype": write_arguments.load_dtype(draft, job),
