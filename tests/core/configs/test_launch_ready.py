@@ -175,7 +175,7 @@ def test_engine_settings_are_written(name, layout, settings, wanted):
     ("training_arguments", {"gathered_predictions": 5}, {"per_device_eval_batch_size": 1}, "0 for job.gathered"),
     ("training_arguments", {"evaluation_loss": "chunked"}, {"per_device_eval_batch_size": 1}, "the default for job.ev"),
     ("training_arguments", {}, FSDP | {"saving": "all_on_host"}, "weights_on_host for layout.saving"),
-    ("training_arguments", QLORA, FSDP, "each_gpu for layout.loading"),
+    ("training_arguments", QLORA | {"sequence_length": 8}, FSDP, "each_gpu for layout.loading"),
     ("training_arguments", {"precision": "fp16"}, {}, "fp32 weights under fp16 autocast for job.precision"),
     ("trl", QLORA | {"precision": "bf16_mixed"}, ZERO3, "a base in 16 bits for job.precision"),
     ("trl", {}, HYBRID | {"engine": EngineSettings(fsdp_version=2)}, "1 for layout.engine.fsdp_version"),

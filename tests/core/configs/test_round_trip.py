@@ -1,23 +1,25 @@
-"""A launch, written in a format that is also read, reads back as the same batch, steps and memory."""
+"""A launch, written in a format that is also read, reads back as the same job, layout, steps and memory."""
 
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import get_args
 
 import pytest
 
-from tests.core.configs.helpers import CATALOG, check, codes, launch
+from tests.core.configs.helpers import CATALOG, check, launch
+from trainplan_service.core.configs.habits import Circumstances
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
+from trainplan_service.core.hardware import engine_options
 from trainplan_service.core.launch_files import write_configs
-from trainplan_service.core.launchers.fsdp import SYNC_KEY
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.planning.plan import plan_run
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest
-from trainplan_service.core.schema.job import Attention, Job, Kernels, Loss, Optimizer, Precision, Sharding
+from trainplan_service.core.schema.job import Attention, EngineSettings, Job, Kernels, Loss, Optimizer, Precision, Sharding
 from trainplan_service.core.schema.plan import PlanRunRequest
 from trainplan_service.core.schema.run import Run
-from trainplan_service.core.trainers.registry import READABLE
+from trainplan_service.core.trainers.registry import FORMATS, READABLE
+from trainplan_service.core.workload import vary_job
 
 MODELS = ["meta-llama/Llama-3.2-1B", "meta-llama/Llama-3.1-8B", "Qwen/Qwen2.5-7B", "mistralai/Mistral-7B-v0.1"]
 TRAINERS = {"axolotl": "axolotl", "torchtune": "torchtune"}
@@ -29,6 +31,10 @@ LEFT_TO_CALLER = {
         "gradient_accumulation_steps",
     ),
 }  # fmt: skip
+HABITS_LEFT_TO_CALLER = ("loading", "saving")
+NOT_IN_FILES = ("engine", "gpus_per_node", "network_gbps")
+LINEAR_LAYERS = {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+DIFFERS = ("config_differs_from_plan", "config_needs_more_memory")
 
 
 def random_launch(rng, name):
@@ -67,7 +73,23 @@ def random_launch(rng, name):
     if sharding in ("fsdp", "hybrid") and rng.random() < 0.3:
         layout[rng.choice(["tensor_parallel_size", "context_parallel_size"])] = 2
     run = mostly({}, [{"max_steps": 20}, {"epochs": 2}, {"validation_fraction": 0.1}]) | {"warmup_ratio": 0.1}
-    return launch(job, run | {"trainer": TRAINERS.get(name, "transformers")}, **layout)
+    return with_habits(launch(job, run | {"trainer": TRAINERS.get(name, "transformers")}, **layout), name)
+
+
+def with_habits(planned, name):
+    """As PlanRun sets them."""
+    layout, workload = planned.layout, planned.workload
+    circumstances = Circumstances(
+        job=workload.job,
+        has_experts=False,
+        packed=planned.run.packing,
+        sharding=layout.sharding,
+        offload=layout.offload,
+        several_gpus=layout.gpu_count > 1,
+        checkpointing=layout.gradient_checkpointing,
+    )
+    habits = FORMATS["training_arguments" if name in LEFT_TO_CALLER else name].habits(circumstances)
+    return replace(planned, workload=vary_job(workload, dict(habits.job)), layout=replace(layout, **habits.layout))
 
 
 def round_trips(name, count, seed=0):
@@ -83,6 +105,9 @@ def round_trips(name, count, seed=0):
         count -= 1
         job = asdict(planned.workload.job) if name in LEFT_TO_CALLER else {}
         layout = {key: getattr(planned.layout, key) for key in ("gpu_count", *LEFT_TO_CALLER.get(name, ()))}
+        if name in LEFT_TO_CALLER:
+            layout |= {key: getattr(planned.layout, key) for key in HABITS_LEFT_TO_CALLER}
+            layout["engine"] = EngineSettings(keep_whole_gradients=False)
         answer = check(configs[0].content, *configs[1:], job=job, run={"dataset_examples": 10_000}, **layout)
         yield planned, memory, notices, answer
 
@@ -93,25 +118,44 @@ def test_a_written_file_reads_back(name):
     for planned, memory, notices, answer in round_trips(name, 60):
         assert answer.format == name
         assert answer.effective_batch_size == planned.batch.size
-        # An accelerate file has no place for that key, which belongs to the trainer's.
-        assert {each.key for each in answer.unmodeled if each.may_add_memory} <= (
-            {SYNC_KEY} if answer.format == "accelerate" else set()
-        )
+        assert not [each.key for each in answer.unmodeled if each.may_add_memory]
         if name not in LEFT_TO_CALLER:
             assert answer.schedule.total_steps == planned.schedule.total_steps
             assert answer.schedule.warmup_steps == planned.schedule.warmup_steps
-        ratio = answer.memory.required_bytes / memory.required_bytes
-        if "config_needs_more_memory" in codes(notices):
-            assert gib(answer.memory.required_bytes) in notices[-1].message
-        elif "config_differs_from_plan" in codes(notices):
-            assert ratio <= 1.02, (planned, notices)
-        else:
-            exact += 1
-            assert ratio == pytest.approx(1, abs=0.02), planned
-    assert exact >= 15
+        exact += is_as_planned(planned.workload.job, planned.layout, memory, notices, answer)
+    assert exact >= 5
+
+
+def is_as_planned(job, layout, memory, notices, answer):
+    """If it is not, a warning must give the figures of both."""
+    warnings = [each.message for each in notices if each.code in DIFFERS and each.message.startswith("The ")]
+    if warnings:
+        assert f"It needs {gib(answer.memory.required_bytes)} " in warnings[0], (job, layout)
+        assert f"the plan needs {gib(memory.required_bytes)}," in warnings[0]
+        return False
+    assert fields(answer.job, answer.layout) == fields(job, layout)
+    for figure in ("required_bytes", "peak_host_bytes", "peak_phase"):
+        assert getattr(answer.memory, figure) == getattr(memory, figure), (figure, job, layout)
+    return True
+
+
+def fields(job, layout):
+    """In one spelling, where two mean the same run."""
+    found = vars(job) | vars(layout) | engine_options(layout.engine)._asdict()
+    found |= {"lora_targets": set(job.lora_targets), "fp32_weights": set(job.fp32_weights)}
+    found["checkpoint_policy"] = (layout.checkpoint_policy or "full") if layout.gradient_checkpointing else None
+    found["model"] = job.model.rpartition("/")[2].lower()
+    if found["lora_targets"] == LINEAR_LAYERS:
+        found["lora_targets"] = {"all-linear"}
+    if layout.sharding != "ddp" and job.method == "full" and job.autocast:
+        found |= {"precision": f"{job.precision}_mixed", "autocast": None}  # The engine makes fp32 weights.
+    if layout.sharding == "hybrid" and layout.gpu_count <= 8:
+        found["sharding"] = "fsdp"
+    return {name: value for name, value in found.items() if name not in NOT_IN_FILES}
 
 
 @pytest.mark.parametrize("method", ["full", "lora", "qlora"])
+@pytest.mark.parametrize("fixed", [{}, {"gpu_count": 8, "sharding": "fsdp"}])
 @pytest.mark.parametrize(("name", "job"), [
     ("training_arguments", {}),
     ("llama_factory", {}),
@@ -119,13 +163,13 @@ def test_a_written_file_reads_back(name):
     ("axolotl", {"precision": "bf16"}),
     ("torchtune", {"precision": "bf16", "autocast": False}),
 ])  # fmt: skip
-def test_a_plan_reads_back(name, job, method):
+def test_a_plan_reads_back(name, job, fixed, method):
     job = Job(model=MODELS[1], sequence_length=2048, method=method, **job)
     run = Run(dataset_examples=50_000, trainer=TRAINERS.get(name))
-    answer = plan_run(PlanRunRequest(job, run, 64, deadline_hours=6, config_formats=[name]), CATALOG)
+    request = PlanRunRequest(job, run, 64, deadline_hours=6, gpus=["h100"], fixed=fixed, config_formats=[name])
+    answer = plan_run(request, CATALOG)
     plan = answer.plan
-    hardware = {"gpu": plan.layout.gpu, "gpu_count": plan.layout.gpu_count}
+    hardware = {key: getattr(plan.layout, key) for key in ("gpu", "gpu_count", "host_memory_bytes")}
     read = check(plan.configs[0].content, *plan.configs[1:], run={"dataset_examples": 50_000}, **hardware)
     assert (read.effective_batch_size, read.memory.verdict) == (plan.effective_batch_size, "fits")
-    if "config_differs_from_plan" not in codes(answer.warnings):
-        assert read.memory.required_bytes == pytest.approx(plan.memory.required_bytes, rel=0.02)
+    is_as_planned(plan.job, plan.layout, plan.memory, answer.warnings, read)

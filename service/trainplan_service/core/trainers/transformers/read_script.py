@@ -117,6 +117,9 @@ def read_script(source: Source, reading: Reading) -> ScriptHabits:
         reading.mark_harmless(source, "from_pretrained.quantization_config")
     if source.peek("from_pretrained.device_map") is not None:  # It may also spread one model over several GPUs.
         reading.mark_unmodeled(source, "from_pretrained.device_map", "saves")
+    gathers = passed("set_state_dict_type")
+    if gathers.value and not reading.options.saves_full_state_dict.value:  # for the final model, and no checkpoint
+        reading.options.saves_full_state_dict, reading.options.saves_optimizer = gathers, gathers.gives(False)
     computes_metrics = passed("Trainer.compute_metrics")
     if computes_metrics.value:  # The script evaluates, even if not on a schedule.
         reading.read_keys(source, [EVALUATION_BATCH])

@@ -19,7 +19,7 @@ from trainplan_service.core.errors import RefusalError
 
 PREPARE = "prepare_model_for_kbit_training"
 CALLS = ("TrainingArguments", "LoraConfig", "BitsAndBytesConfig", "ParallelismConfig", PREPARE)
-FLATTENING = "DataCollatorWithFlattening"
+NOTED_CALLS = ("DataCollatorWithFlattening", "set_state_dict_type")  # Only that they are made is read.
 CONSTANTS = ("max_length", "max_seq_length", "image_size", "packing", "padding_mask", "validation_fraction")
 MODEL_CLASS = re.compile("For[A-Z]|Model$")  # AutoModelForCausalLM or BertModel, but no tokenizer
 WORD_OR_SYMBOL = re.compile(r"\w+|(\S)\1*")  # a run of one symbol, as in a comment's rule, counts once
@@ -68,8 +68,8 @@ def _trainer_calls(nodes: list[ast.AST], constants: dict[str, Any]) -> dict[str,
     found: dict[str, Any] = {}
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         name = _name(call.func)
-        if name == FLATTENING:
-            found[FLATTENING] = True
+        if name in NOTED_CALLS:
+            found[name] = True
         elif name.endswith("Trainer"):
             trainer = found.setdefault("Trainer", {"class": name})
             for keyword in call.keywords:
