@@ -15,7 +15,16 @@ from trainplan_service.core.launch_files import write_configs
 from trainplan_service.core.memory.estimate import estimate_memory
 from trainplan_service.core.planning.plan import plan_run
 from trainplan_service.core.schema.estimates import EstimateMemoryRequest
-from trainplan_service.core.schema.job import Attention, EngineSettings, Job, Kernels, Loss, Optimizer, Precision, Sharding
+from trainplan_service.core.schema.job import (
+    Attention,
+    EngineSettings,
+    Job,
+    Kernels,
+    Loss,
+    Optimizer,
+    Precision,
+    Sharding,
+)
 from trainplan_service.core.schema.plan import PlanRunRequest
 from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.registry import FORMATS, READABLE
@@ -173,3 +182,13 @@ def test_a_plan_reads_back(name, job, fixed, method):
     read = check(plan.configs[0].content, *plan.configs[1:], run={"dataset_examples": 50_000}, **hardware)
     assert (read.effective_batch_size, read.memory.verdict) == (plan.effective_batch_size, "fits")
     is_as_planned(plan.job, plan.layout, plan.memory, answer.warnings, read)
+
+
+def test_a_plan_for_an_older_release_reads_back():
+    job, run = Job(model=MODELS[1], sequence_length=2048), {"dataset_examples": 50_000, "trainer_version": "4.51.3"}
+    fixed = {"gpu_count": 8, "sharding": "fsdp"}
+    answer = plan_run(PlanRunRequest(job, Run(**run), 64, gpus=["h100"], fixed=fixed), CATALOG)
+    plan = answer.plan
+    read = check(plan.configs[0].content, run=run, gpu_count=8, host_memory_bytes=plan.layout.host_memory_bytes)
+    assert plan.layout.engine.fsdp_version == 1
+    assert is_as_planned(plan.job, plan.layout, plan.memory, answer.warnings, read)

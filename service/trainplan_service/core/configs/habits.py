@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from trainplan_service.core.batch.releases import NEWEST, Release
 from trainplan_service.core.schema.job import Job, Offload, Sharding
 
 
@@ -16,6 +17,7 @@ class Circumstances(NamedTuple):
     offload: Offload
     several_gpus: bool
     checkpointing: bool
+    release: Release = NEWEST  # of the format's trainer
 
 
 class Habits(NamedTuple):

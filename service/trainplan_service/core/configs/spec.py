@@ -5,10 +5,11 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+from trainplan_service.core.batch.releases import NEWEST, Release, parse_release
 from trainplan_service.core.configs.habits import Circumstances, Habits, no_habits
 from trainplan_service.core.schema.common import Format
 from trainplan_service.core.schema.job import Sharding, Stage
-from trainplan_service.core.schema.run import Trainer
+from trainplan_service.core.schema.run import Run, Trainer
 
 if TYPE_CHECKING:
     from trainplan_service.core.configs.reading.evidence import Evidence
@@ -53,6 +54,10 @@ class FormatSpec(NamedTuple):
     is_scheduler: bool = False  # The file starts a trainer's command on a cluster.
     # PlanRun's search calls this, so it lives outside the writer's module and refuses nothing.
     habits: Callable[[Circumstances], Habits] = no_habits
+
+    def release_in(self, run: Run) -> Release:
+        """That of the format's trainer. The run's version says nothing about it when the run names another."""
+        return parse_release(run.trainer_version) if run.trainer == self.trainer else NEWEST
 
     def load_writer(self) -> Writer:
         return cast(Writer, _load(self.writer))

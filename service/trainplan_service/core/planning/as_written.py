@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.configs.habits import Circumstances, Habits
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.hardware import EngineOptions, Placement, engine_options, given_settings
@@ -23,8 +24,9 @@ class Written(NamedTuple):
 
 
 class AsWritten:
-    def __init__(self, launched: FormatSpec, packed: bool, fixed: Given) -> None:
+    def __init__(self, launched: FormatSpec, release: Release, packed: bool, fixed: Given) -> None:
         self.launched = launched
+        self.release = release
         self.packed = packed
         self.fixed = fixed
         self._written: dict[tuple[Any, ...], Written] = {}
@@ -42,6 +44,7 @@ class AsWritten:
                 offload=placement.offload,
                 several_gpus=several_gpus,
                 checkpointing=checkpointing,
+                release=self.release,
             )
             self._written[key] = self._with(self.launched.habits(circumstances), workload)
         return self._written[key]

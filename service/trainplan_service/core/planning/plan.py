@@ -112,7 +112,7 @@ def _prepare(request: PlanRunRequest, catalog: Catalog, check_interrupt: Callabl
         workload=workload,
         dataset=dataset,
         space=space,
-        files=AsWritten(launched, packed, request.fixed),
+        files=AsWritten(launched, launched.release_in(dataset.run), packed, request.fixed),
         estimator=estimator,
         target=target,
         most_gpus=request.max_gpu_count or request.fixed.get("gpu_count", PlanRunRequest.DEFAULT_MAX_GPU_COUNT),

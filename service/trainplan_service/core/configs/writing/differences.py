@@ -84,6 +84,7 @@ def _circumstances(draft: Draft, workload: Workload) -> Circumstances:
         offload=draft.as_written("layout.offload"),
         several_gpus=layout.gpu_count > 1,
         checkpointing=layout.gradient_checkpointing,
+        release=draft.release,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from trainplan_service.core.batch.releases import NEWEST, Release, parse_release
+from trainplan_service.core.batch.releases import NEWEST, Release
 from trainplan_service.core.configs.keys import ALL_LINEAR, PARALLEL_SIZES, Key
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.configs.writing.launch import Launch
@@ -60,9 +60,7 @@ class Draft:
 
     @property
     def release(self) -> Release:
-        """That of the format's trainer. The run's version says nothing about it when the run names another."""
-        run = self.launch.run
-        return parse_release(run.trainer_version) if run.trainer == self.spec.trainer else NEWEST
+        return self.spec.release_in(self.launch.run)
 
     @property
     def listed_files(self) -> str:

@@ -1,9 +1,16 @@
 """FSDP's settings, as transformers, accelerate and Axolotl spell them. FSDP has no file of its own."""
 
+from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.objectives import OBJECTIVES
-from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.job import Job, Sharding
 
 SYNC_KEY = "accelerator_config.gradient_accumulation_kwargs.sync_each_batch"
+FSDP2_BY_DEFAULT = (5, 10)  # the release of transformers
+
+
+def has_fsdp2(sharding: Sharding, release: Release) -> bool:
+    """Whether Trainer's own keys can ask for it. Their hybrid sharding is FSDP1's."""
+    return sharding != "hybrid" and release >= FSDP2_BY_DEFAULT
 
 
 def loads_on_one_rank(job: Job) -> bool:

@@ -5,10 +5,8 @@ from typing import Any
 from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.configs.writing.draft import Draft
 from trainplan_service.core.hardware import FSDP
-from trainplan_service.core.launchers.fsdp import loads_on_one_rank
+from trainplan_service.core.launchers.fsdp import has_fsdp2, loads_on_one_rank
 from trainplan_service.core.schema.job import Job
-
-FSDP2_BY_DEFAULT = (5, 10)  # the release of transformers
 
 
 def offloads(draft: Draft) -> bool:
@@ -31,8 +29,7 @@ def write_sync(draft: Draft) -> dict[str, Any]:
 
 def write_trainer_keys(draft: Draft, release: Release) -> dict[str, Any]:
     offload, planned = offloads(draft), draft.express("layout.engine.fsdp_version")
-    can_be_fsdp2 = release >= FSDP2_BY_DEFAULT and draft.launch.layout.sharding != "hybrid"
-    if can_be_fsdp2 and planned != 1:
+    if has_fsdp2(draft.launch.layout.sharding, release) and planned != 1:
         config = {"version": 2, "reshard_after_forward": reshards(draft), "cpu_offload": offload}
         return {"fsdp": True, "fsdp_config": config}
     if planned == 2:

@@ -4,7 +4,7 @@ from typing import Any
 
 from trainplan_service.core.configs.habits import Circumstances, Habits
 from trainplan_service.core.hardware import FSDP, SHARDS_WEIGHTS
-from trainplan_service.core.launchers.fsdp import loads_on_one_rank
+from trainplan_service.core.launchers.fsdp import has_fsdp2, loads_on_one_rank
 from trainplan_service.core.schema.job import EngineSettings, Job, Loading, Saving
 
 MASKED_TASKS = ("sequence_classification", "seq2seq_lm")  # A causal model that is padded on the right needs no mask.
@@ -17,7 +17,7 @@ def script_habits(given: Circumstances) -> Habits:
 def layout_habits(given: Circumstances) -> dict[str, Any]:
     fields: dict[str, Any] = {"loading": _loading(given), "saving": _saving(given)}
     if given.sharding in FSDP:
-        fields["engine"] = EngineSettings(fsdp_version=1 if given.sharding == "hybrid" else 2)
+        fields["engine"] = EngineSettings(fsdp_version=2 if has_fsdp2(given.sharding, given.release) else 1)
     return fields
 
 
