@@ -66,7 +66,7 @@ OFFLOADED = {"gpu_count": 2, "sharding": "zero2", "offload": "optimizer"}
 
 
 def test_offload_may_fill_nine_tenths_of_the_host():
-    needed = memory(**OFFLOADED)["host_memory_bytes"]
+    needed = ask(offer(gpus_per_node=2), fixed=OFFLOADED)["plan"]["memory"]["peak_host_bytes"]
     enough = ask(offer(gpus_per_node=2, host_memory_bytes=int(needed / 0.899)), fixed=OFFLOADED)
     assert enough["feasible"]
     assert "host_memory_unknown" not in codes(enough["warnings"])

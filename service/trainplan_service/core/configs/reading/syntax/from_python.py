@@ -59,8 +59,18 @@ def parse_python(text: str, field: str, check_interrupt: Callable[[], None]) -> 
         tree["parallelism_config"] = calls.pop("ParallelismConfig")
     if "from_pretrained" in calls:
         calls["from_pretrained"]["before_arguments"] = lines["from_pretrained"] < lines["TrainingArguments"]
+        if any(map(_turns_cache_off, nodes)):
+            calls["from_pretrained"]["use_cache"] = False
     tree.update(calls | _trainer_calls(nodes, constants))
     return Source(tree, duplicates, is_python=True)
+
+
+def _turns_cache_off(node: ast.AST) -> bool:
+    """As `model.config.use_cache = False` does."""
+    if not isinstance(node, ast.Assign) or not isinstance(node.value, ast.Constant):
+        return False
+    target = node.targets[0]
+    return isinstance(target, ast.Attribute) and target.attr == "use_cache" and node.value.value is False
 
 
 def _trainer_calls(nodes: list[ast.AST], constants: dict[str, Any]) -> dict[str, Any]:
