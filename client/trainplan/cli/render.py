@@ -154,6 +154,9 @@ def _plan(answer: Answer) -> list[str]:
         ["memory", f"{size(memory['required_bytes'])} of {size(memory['usable_bytes'])} on each GPU"],
         ["speed", f"{shown('', plan['throughput']['tokens_per_second_per_gpu'])} {unit} a second per GPU"],
     ]
+    if memory.get("peak_host_bytes"):
+        of_node = f" of {size(layout['host_memory_bytes'])}" if "host_memory_bytes" in layout else ""
+        summary.insert(-1, ["host memory", f"{size(memory['peak_host_bytes'])}{of_node} on a node"])
     if plan["configs"]:
         summary.append(["files", f"{', '.join(each['filename'] for each in plan['configs'])} (save with --write DIR)"])
     others = [

@@ -2,16 +2,18 @@
 
 import random
 from itertools import product
+from unittest.mock import patch
 
 import pytest
 
 from tests.cases import call
+from trainplan_service.core.catalog import builtin_catalog
 from trainplan_service.core.configs.habits import Circumstances
 from trainplan_service.core.hardware import given_settings
+from trainplan_service.core.memory import estimate
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.trainers.registry import FORMATS
 from trainplan_service.core.workload import resolve_job
-from trainplan_service.server.catalog_files import load_catalog
 
 GIB = 2**30
 KEYS = {
@@ -89,7 +91,7 @@ def as_written(request, layout):
     """The job and the layout, with the habits that the trainer's format names for them."""
     spec = FORMATS["megatron" if request["run"]["trainer"] == "megatron" else "training_arguments"]
     circumstances = Circumstances(
-        job=resolve_job(Job(**request["job"]), load_catalog([])).job,
+        job=resolve_job(Job(**request["job"]), builtin_catalog()).job,
         has_experts=False,
         packed=False,
         sharding=layout["sharding"],
@@ -103,11 +105,17 @@ def as_written(request, layout):
     return {"job": request["job"] | job, "layout": layout | habits.layout | engine}
 
 
+def fits(run):
+    """By EstimateMemory's own verdict, without the time that its remedies take."""
+    with patch.object(estimate, "find_remedies", return_value=[]):
+        return call("memory", run)["verdict"] == "VERDICT_FITS"
+
+
 def brute_force(request):
     for instance in request["instances"]:
         for batch, layout in every_layout(request, instance):
             run = as_written(request, layout)
-            if call("memory", run)["verdict"] == "VERDICT_FITS":
+            if fits(run):
                 steps = call("batch", batch, run=request["run"])["schedule"]["executed_steps"]
                 hours = request["setup_hours"] + steps * call("throughput", run)["step_seconds"] / 3600
                 nodes = -(-layout["gpu_count"] // instance["gpus_per_node"])

@@ -79,14 +79,21 @@ def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak
     fragmentation = gib(memory.fragmentation(batch=batch))
     items = " + ".join(gib(item.bytes) for item in answer.breakdown)
     uncounted = f"{gib(CUDA_CONTEXT_BYTES)} CUDA context + {gib(memory.nccl)} NCCL + {gib(memory.paged)} paged state"
-    holes = " + ".join(f"{gib(size)} {cause}" for cause, size in lost_bytes(memory.holes, batch).items() if size)
     rows += [
         row("peak allocated", f"{items}; at the fullest moment of the {answer.peak_phase} phase", allocated),
         row("outside PyTorch's count", uncounted, outside),
-        row("fragmentation", f"{holes}; cached blocks that each may leave unused", fragmentation),
+        row("fragmentation", f"{_holes(memory, batch)}; cached blocks that each may leave unused", fragmentation),
         row("required", f"{allocated} + {outside} + {fragmentation}", gib(answer.required_bytes)),
     ]
     return rows
+
+
+def _holes(memory: Footprint, batch: int) -> str:
+    lost = lost_bytes(memory.holes, batch)
+    holes = " + ".join(f"{gib(size)} {cause}" for cause, size in lost.items() if size)
+    if freed := memory.peak(batch) - memory.peak_after_loading(batch):
+        return f"max({holes} - {gib(freed)} freed after loading, {gib(lost.get('loading', 0))} loading)"
+    return holes
 
 
 def explain_gpu_verdict(

@@ -17,6 +17,7 @@ from trainplan_service.core.schema.job import EngineSettings, Layout, Sharding
 from trainplan_service.core.workload import Workload
 
 MOST_GPUS = 1024
+IN_FP16 = {"bf16_mixed": "fp16_mixed", "bf16": "fp16"}
 IN_16_BITS = {"bf16_mixed": "bf16", "fp16_mixed": "fp16"}
 # The sizes in a DeepSpeed config that a GPU's buffers grow with, by their names in EngineSettings.
 ZERO_SIZES = {"reduce_bucket_size": "reduce_bucket_size"}
@@ -141,6 +142,8 @@ def _in_the_engine(layout: Layout) -> Iterator[Change]:
 def leaner_steps(workload: Workload, layout: Layout) -> Iterator[Change]:
     """These leave the results alone too, but most cost time."""
     job = workload.job
+    if job.precision in IN_FP16 and not workload.card.has_bf16:
+        yield of_job(f"use {IN_FP16[job.precision]}, as this GPU has no bf16", precision=IN_FP16[job.precision])
     if job.optimizer == "adamw_foreach":
         yield of_job("use fused AdamW", optimizer="adamw_fused")
     if job.attention == "eager" and workload.architecture.family.attention[0] == "sdpa":

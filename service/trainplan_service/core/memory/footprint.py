@@ -53,8 +53,14 @@ class Footprint(NamedTuple):
     def fullest_line(self, batch: int) -> Line:
         return max(self.lines, key=lambda line: line.bytes(batch))
 
+    def peak_after_loading(self, batch: int) -> int:
+        return max([line.bytes(batch) for line in self.lines if line.moment.phase != "loading"])
+
     def fragmentation(self, *, batch: int) -> int:
-        return sum(lost_bytes(self.holes, batch).values())
+        """The steps' holes lie on top of their own peak. A whole model that was only loaded is gone by then."""
+        lost = lost_bytes(self.holes, batch)
+        freed_after_loading = self.peak(batch) - self.peak_after_loading(batch)
+        return max(sum(lost.values()) - freed_after_loading, lost.get("loading", 0))
 
     def required(self, *, batch: int) -> int:
         return self.peak(batch) + self.outside + self.fragmentation(batch=batch)

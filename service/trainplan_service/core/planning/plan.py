@@ -50,8 +50,10 @@ def plan_run(
             answer = feasible(search, best, thinned([each for each in explored.frontier if each is not best]), catalog)
             answer.warnings += _if_narrowed(explored)
             return answer
-        if limits != Limits() and (frontier := _explore(search, rentals, "cheapest", Limits()).frontier):
-            return infeasible(search, over_the_limits(limits, frontier), catalog)
+        if limits != Limits() and (without_limits := _explore(search, rentals, "cheapest", Limits())).frontier:
+            answer = infeasible(search, over_the_limits(limits, without_limits.frontier), catalog)
+            answer.warnings = answer.warnings + _if_narrowed(without_limits)
+            return answer
 
     blocked = out_of_memory(inexact, _list_rentals(inexact, offers))
     if blocked.nearest_miss is None and inexact.refusal:
