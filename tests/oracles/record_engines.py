@@ -16,11 +16,11 @@ import os
 import random
 import sys
 from dataclasses import dataclass, field
+from importlib import import_module
 
 os.environ["DS_ACCELERATOR"] = "cpu"
 
 import deepspeed
-import deepspeed.comm.torch
 import peft
 import torch
 import torch.distributed as dist
@@ -29,10 +29,11 @@ from torch.distributed import fsdp
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
-from torch.profiler import ProfilerActivity, profile, record_function
+from torch.profiler import ProfilerActivity, profile
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
+MARKER_BYTES = 100_003  # No tensor of a model has this size, so it shows where the last step starts.
 LLAMA = {"model_type": "llama", "vocab_size": 4000, "hidden_size": 256, "intermediate_size": 768,
          "num_hidden_layers": 8, "num_attention_heads": 4}  # fmt: skip
 
@@ -88,7 +89,8 @@ def loss_of(setup, model):
 
 
 def under_deepspeed(setup):
-    deepspeed.comm.torch.build_shm_op = lambda: None  # It is a shared-memory all-reduce that would need compiling.
+    # This is a shared-memory all-reduce, which would need compiling.
+    import_module("deepspeed.comm.torch").build_shm_op = lambda: None
     model = build(setup)
     engine = deepspeed.initialize(model=model, optimizer=adamw(setup, model), config=setup.deepspeed_config())[0]
 
@@ -176,18 +178,17 @@ def measure(setup):
     os.environ.update(RANK=str(setup.rank), LOCAL_RANK="0", WORLD_SIZE=str(setup.gpu_count))
     dist.init_process_group("fake", rank=setup.rank, world_size=setup.gpu_count, store=FakeStore())
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        torch.autograd._enable_record_function(False)  # Only allocations are wanted, and operations are many.
         step = (under_deepspeed if setup.is_deepspeed else under_torch)(setup)
         step()
         step()
-        with record_function("steady"):
-            step()
+        torch.empty(MARKER_BYTES, dtype=torch.uint8)
+        step()
     live, peak = 0, 0
     for event in sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns()):
-        if event.name() == "steady":
-            peak = live
-        elif event.name() == "[memory]":
+        if event.name() == "[memory]":
             live += event.nbytes()
-            peak = max(peak, live)
+            peak = live if event.nbytes() == -MARKER_BYTES else max(peak, live)
     return peak, live
 
 

@@ -44,10 +44,10 @@ class Parallel(Protocol):
 
 
 class EngineOptions(NamedTuple):
-    """EngineSettings with its defaults filled in, apart from the two that depend on the rest of the layout."""
+    """EngineSettings with its defaults filled in, apart from FSDP's version, which depends on the job."""
 
     reduce_bucket_size: int = EngineSettings.DEFAULT_REDUCE_BUCKET_SIZE
-    overlap_comm: bool | None = None
+    overlap_comm: bool = EngineSettings.DEFAULT_OVERLAP_COMM
     contiguous_gradients: bool = EngineSettings.DEFAULT_CONTIGUOUS_GRADIENTS
     prefetch_bucket_size: int = EngineSettings.DEFAULT_PREFETCH_BUCKET_SIZE
     param_persistence_threshold: int = EngineSettings.DEFAULT_PARAM_PERSISTENCE_THRESHOLD
@@ -58,6 +58,7 @@ class EngineOptions(NamedTuple):
     reshard_after_forward: bool = EngineSettings.DEFAULT_RESHARD_AFTER_FORWARD
     keep_whole_gradients: bool = EngineSettings.DEFAULT_KEEP_WHOLE_GRADIENTS
     grad_reduce_in_bf16: bool = EngineSettings.DEFAULT_GRAD_REDUCE_IN_BF16
+    pin_memory: bool = EngineSettings.DEFAULT_PIN_MEMORY
 
 
 def given_settings(settings: EngineSettings | None) -> dict[str, Any]:

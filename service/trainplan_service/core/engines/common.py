@@ -1,16 +1,42 @@
 """Terms that several engines share."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from trainplan_service.core.engines.engine import Model, OptimizerBytes, Payload, States, Traffic
 from trainplan_service.core.engines.links import Links
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.models.recipe import Recipe
 
-GATHERED_LAYERS = 2  # the running one and the prefetched one
+
+class Sizes(NamedTuple):
+    """Of one GPU's slice of the model, before it is sharded. All but the first count elements."""
+
+    stored_bytes: int
+    trained: int
+    partition: int  # one shard of the trained weights
+    trained_embeddings: int
+    trained_head: int  # the other trained weights outside the layers
+    largest: int  # of the tensors
+    largest_trained: int
+    largest_in_layer: int
+    largest_trained_in_layer: int
 
 
-def has_work(placement: Placement) -> bool:
-    """On one GPU with nothing to offload, a sharding engine is taken to leave the model as it was loaded."""
-    return placement.gpus > 1 or placement.offload != "none"
+def sizes_of(model: Model, placement: Placement) -> Sizes:
+    parameters = model.parameters
+    whole = Sizes(
+        stored_bytes=parameters.frozen_bytes + parameters.trained_bytes,
+        trained=parameters.trained,
+        partition=parameters.trained // placement.shards,
+        trained_embeddings=parameters.trained_embeddings,
+        trained_head=max(parameters.outside_layers.trained - parameters.trained_embeddings, 0),
+        largest=max((weight.elements for weight in parameters.tensors), default=0),
+        largest_trained=parameters.largest_trained_tensor,
+        largest_in_layer=parameters.largest_in_layer,
+        largest_trained_in_layer=parameters.largest_trained_in_layer,
+    )
+    return Sizes(*(size // placement.tensor for size in whole))
 
 
 def cast_in_place_of_autocast(recipe: Recipe) -> Recipe:
@@ -20,21 +46,23 @@ def cast_in_place_of_autocast(recipe: Recipe) -> Recipe:
     return recipe.with_16_bit_weights()._replace(autocast=recipe.autocast and recipe.has_adapters)
 
 
-def offload(states: States, placement: Placement) -> States:
-    """Move to the host what `layout.offload` asks for."""
+def offload_optimizer(states: States, placement: Placement) -> States:
+    """For an engine whose GPUs keep their weights and gradients, while the host steps on fp32 copies of both."""
     if placement.offload == "none":
         return states
-    states = states._replace(optimizer=OptimizerBytes(), host=states.optimizer.if_offloaded)
-    if placement.offload == "optimizer":
-        return states
-    return states._replace(weights=0, reference=0, gradients=0, host=states.host + states.weights + states.reference)
+    return states._replace(optimizer=OptimizerBytes(), host=states.optimizer.if_offloaded)
 
 
-def gathered_bytes(model: Model, placement: Placement) -> int:
-    """Where weights are sharded, the embedding, the head and two layers are whole at a time."""
-    parameters = model.parameters
-    whole = parameters.outside_layers.stored_bytes + GATHERED_LAYERS * parameters.largest_layer.stored_bytes
-    return whole // placement.tensor
+def pinned(size: int, placement: Placement) -> int:
+    """PyTorch rounds each block of pinned memory up to a power of two (ATen/core/CachingHostAllocator.h)."""
+    if not size or not placement.engine.pin_memory:
+        return size
+    return 1 << (size - 1).bit_length()
+
+
+def pinned_shards(tensors: Iterable[tuple[int, int]], placement: Placement) -> int:
+    """One GPU's shards of tensors that are pinned one by one. Each is given as its bytes and how many there are."""
+    return sum(times * pinned(size // (placement.tensor * placement.shards), placement) for size, times in tensors)
 
 
 def gather_and_scatter(payload: Payload, placement: Placement, links: Links) -> Traffic:

@@ -1,6 +1,6 @@
 """PyTorch's DistributedDataParallel, or one GPU alone. Every GPU holds the whole model, as it was loaded."""
 
-from trainplan_service.core.engines.common import offload
+from trainplan_service.core.engines.common import offload_optimizer
 from trainplan_service.core.engines.engine import Buffers, Engine, Model, Payload, Remarks, States, Traffic
 from trainplan_service.core.engines.links import Links
 from trainplan_service.core.engines.optimizers import optimizer_bytes
@@ -22,9 +22,9 @@ def hold(model: Model, placement: Placement) -> States:
         reference=model.reference_parameters * model.loaded.bytes_per_weight,
         gradients=parameters.trained_bytes,
         optimizer=optimizer_bytes(model, placement, model.running.bytes_per_trained_weight),
-        buffers=Buffers(forward=buckets, backward=buckets, optimizer=buckets),
+        buffers=Buffers().plus(buckets),
     )
-    return offload(states, placement)
+    return offload_optimizer(states, placement)
 
 
 def send(payload: Payload, placement: Placement, links: Links) -> Traffic:
@@ -34,7 +34,7 @@ def send(payload: Payload, placement: Placement, links: Links) -> Traffic:
 
 
 def remarks(job: Job, placement: Placement) -> Remarks:
-    return Remarks(unchecked=("DDP's buckets",)) if placement.replicas > 1 else Remarks()
+    return Remarks()
 
 
 ENGINE = Engine(cast, hold, send, remarks)

@@ -1,73 +1,28 @@
 """DeepSpeed's ZeRO. Stage 1 shards the optimizer, 2 also the gradients, and 3 also the weights.
 
-The states are those of Rajbhandari et al., ZeRO, section 5.
+zero.py and zero3.py have what the stages hold.
 """
 
-from trainplan_service.core.engines.common import (
-    cast_in_place_of_autocast,
-    gather_and_scatter,
-    gathered_bytes,
-    has_work,
-    offload,
-)
-from trainplan_service.core.engines.engine import (
-    Buffers,
-    Engine,
-    Model,
-    OptimizerBytes,
-    Payload,
-    Remarks,
-    States,
-    Traffic,
-)
+from trainplan_service.core.engines import zero, zero3
+from trainplan_service.core.engines.common import cast_in_place_of_autocast, gather_and_scatter
+from trainplan_service.core.engines.engine import Engine, Model, Payload, Remarks, States, Traffic
 from trainplan_service.core.engines.links import Links
-from trainplan_service.core.engines.optimizers import optimizer_bytes, optimizer_bytes_with_masters
 from trainplan_service.core.hardware import Placement
-from trainplan_service.core.models.description import FULL, HALF
+from trainplan_service.core.models.description import HALF
 from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.job import Job
 
-BUCKET_ELEMENTS = 2 * 10**8  # as in the configs that we write; DeepSpeed's default is 5e8
-BUCKETS = 2  # One fills while the other is sent.
-SUB_GROUP_ELEMENTS = 10**9  # that stage 3 steps at a time, by default
-
 
 def cast(recipe: Recipe, placement: Placement) -> Recipe:
-    return cast_in_place_of_autocast(recipe) if has_work(placement) else recipe
+    """It casts adapters too, except beside weights that were sharded as they loaded (_cast_module_mixed_precision)."""
+    running = cast_in_place_of_autocast(recipe)
+    if recipe.computes_in_fp32 or placement.sharding == "zero3":
+        return running
+    return running._replace(bytes_per_adapter_weight=HALF, autocast=False)
 
 
 def hold(model: Model, placement: Placement) -> States:
-    parameters = model.parameters
-    weight_ways = placement.tensor * placement.weight_shards
-    gradients = parameters.trained_bytes // (placement.tensor * placement.gradient_shards)
-    if placement.offload != "none" and placement.sharding != "zero1":  # Sharded gradients go with the optimizer.
-        gradients = 0
-    gathered = gathered_bytes(model, placement) if placement.sharding == "zero3" else 0
-    states = States(
-        weights=(parameters.frozen_bytes + parameters.trained_bytes) // weight_ways,
-        reference=model.reference_parameters * HALF // weight_ways,
-        gradients=gradients,
-        optimizer=sharded_optimizer(model, placement),
-        buffers=Buffers(forward=gathered, backward=gathered + bucket_bytes(model)),
-        gradients_stay=placement.sharding == "zero3",
-    )
-    return offload(states, placement)
-
-
-def sharded_optimizer(model: Model, placement: Placement) -> OptimizerBytes:
-    """16-bit weights get fp32 masters, and the step casts its share of the gradients to match."""
-    if model.running.bytes_per_trained_weight == FULL:
-        return optimizer_bytes(model, placement, FULL)
-    stepped_at_once = model.parameters.trained // (placement.tensor * placement.shards)
-    if placement.sharding == "zero3":
-        stepped_at_once = min(stepped_at_once, SUB_GROUP_ELEMENTS)
-    optimizer = optimizer_bytes_with_masters(model, placement)
-    return optimizer._replace(temporaries=optimizer.temporaries + FULL * stepped_at_once)
-
-
-def bucket_bytes(model: Model) -> int:
-    """That gradients are reduced in."""
-    return BUCKETS * model.running.bytes_per_weight * min(BUCKET_ELEMENTS, model.parameters.trained)
+    return zero3.hold(model, placement) if placement.sharding == "zero3" else zero.hold(model, placement)
 
 
 def send(payload: Payload, placement: Placement, links: Links) -> Traffic:
@@ -97,8 +52,11 @@ def flat_buffer_copies(payload: Payload) -> float:
 
 
 def remarks(job: Job, placement: Placement) -> Remarks:
-    assumption = "DeepSpeed keeps fp32 master weights, and its buckets hold at most 2e8 elements."
-    return Remarks(assumptions=(assumption,), unchecked=(placement.sharding,))
+    options = placement.engine
+    assumption = f"DeepSpeed keeps fp32 master weights, and buckets of {options.reduce_bucket_size:,} gradients"
+    if placement.sharding == "zero3":
+        assumption += f"; it gathers up to {options.max_live_parameters:,} weights ahead"
+    return Remarks(assumptions=(f"{assumption}.",))
 
 
 ENGINE = Engine(cast, hold, send, remarks)

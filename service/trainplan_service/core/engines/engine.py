@@ -18,6 +18,7 @@ class Model(NamedTuple):
     running: Recipe
     parameters: Parameters  # with the sizes that they have while running
     optimizer: Optimizer
+    accumulates: bool = False  # A step has more than one micro batch.
 
     @property
     def was_cast_down(self) -> bool:
@@ -50,9 +51,22 @@ class OptimizerBytes(NamedTuple):
 class Buffers(NamedTuple):
     """Bytes that communication holds on one GPU, in each phase."""
 
+    first_forward: int = 0  # before there are any activations
     forward: int = 0
+    first_backward: int = 0  # until the first weight has its gradient
     backward: int = 0
+    last_backward: int = 0  # while the embedding gets its gradient
     optimizer: int = 0
+
+    def plus(self, always: int) -> "Buffers":
+        return Buffers(*(size + always for size in self))
+
+    def in_backward(self, gradients_done: int, parameters: Parameters) -> int:
+        if not gradients_done:
+            return self.first_backward
+        if parameters.trained_embeddings and gradients_done >= parameters.trained - parameters.trained_embeddings:
+            return self.last_backward
+        return self.backward
 
 
 class States(NamedTuple):
@@ -60,9 +74,11 @@ class States(NamedTuple):
 
     weights: int
     reference: int
-    gradients: int
+    gradients: int  # when the backward pass ends
     optimizer: OptimizerBytes
     buffers: Buffers
+    gradients_at_step: int | None = None  # if they are not the same
+    gradients_come_at_once: bool = False  # Their buffer is allocated whole, with the first of them.
     gradients_stay: bool = False  # They live in a buffer that is never freed.
     host: int = 0  # in host memory, for this GPU
 
@@ -70,6 +86,16 @@ class States(NamedTuple):
     def resident(self) -> int:
         """What PyTorch allocates once, and keeps."""
         return self.weights + self.reference + self.optimizer.state - self.optimizer.paged
+
+    @property
+    def stepped_gradients(self) -> int:
+        return self.gradients if self.gradients_at_step is None else self.gradients_at_step
+
+    def gradients_made(self, gradients_done: int, parameters: Parameters) -> int:
+        """By a backward pass that began with none."""
+        if self.gradients_come_at_once and gradients_done:
+            return self.gradients
+        return self.gradients * gradients_done // max(parameters.trained, 1)
 
 
 class Payload(NamedTuple):
@@ -116,4 +142,5 @@ class Engine(NamedTuple):
     hold: Callable[[Model, Placement], States]
     send: Callable[[Payload, Placement, Links], Traffic]
     remarks: Callable[[Job, Placement], Remarks]
-    keeps_inputs_of_frozen_layers: bool = False  # each with its gradient, until the backward pass ends
+    # Each stays with its gradient, until the backward pass ends.
+    keeps_inputs_of_frozen_layers: Callable[[Placement], bool] = lambda placement: False

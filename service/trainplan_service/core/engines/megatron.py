@@ -1,11 +1,11 @@
 """Megatron-LM, which cuts a model by tensor and pipeline parallelism.
 
-Under `ddp` each replica holds its whole slice. `zero1` is Megatron's distributed optimizer. Its buckets, its step and
-its transfers are counted as those of DeepSpeed's stage 1, which shards the same state.
+Under `ddp` each replica holds its whole slice. `zero1` is Megatron's distributed optimizer, which shards the masters
+and the moments. The bytes are those of the table in Megatron's guide to that optimizer.
 """
 
-from trainplan_service.core.engines import ddp, deepspeed
-from trainplan_service.core.engines.common import cast_in_place_of_autocast, offload
+from trainplan_service.core.engines import deepspeed
+from trainplan_service.core.engines.common import cast_in_place_of_autocast, offload_optimizer
 from trainplan_service.core.engines.engine import (
     Buffers,
     Engine,
@@ -17,7 +17,11 @@ from trainplan_service.core.engines.engine import (
     Traffic,
 )
 from trainplan_service.core.engines.links import Links
-from trainplan_service.core.engines.optimizers import optimizer_bytes, optimizer_bytes_with_masters
+from trainplan_service.core.engines.optimizers import (
+    flat_optimizer_bytes,
+    optimizer_bytes,
+    optimizer_bytes_with_masters,
+)
 from trainplan_service.core.hardware import Placement
 from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.models.recipe import Recipe
@@ -29,26 +33,40 @@ def cast(recipe: Recipe, placement: Placement) -> Recipe:
 
 
 def hold(model: Model, placement: Placement) -> States:
+    """Gradients are summed in one buffer that it keeps (main_grad), and reduced in place, so no bucket is added."""
     parameters = model.parameters
     is_distributed = placement.sharding == "zero1"
     bytes_per_reference_weight = HALF if is_distributed else model.loaded.bytes_per_weight
-    # In mixed precision it sums gradients in fp32, in a buffer that it keeps (main_grad).
-    gradients = FULL * parameters.trained if model.was_cast_down else parameters.trained_bytes
+    gradients = FULL * parameters.trained if _sums_in_fp32(model, placement) else parameters.trained_bytes
     states = States(
         weights=(parameters.frozen_bytes + parameters.trained_bytes) // placement.tensor,
         reference=model.reference_parameters * bytes_per_reference_weight // placement.tensor,
         gradients=gradients // placement.tensor,
-        optimizer=deepspeed.sharded_optimizer(model, placement) if is_distributed else _optimizer(model, placement),
-        buffers=Buffers(backward=deepspeed.bucket_bytes(model)) if is_distributed else Buffers(),
+        optimizer=_optimizer(model, placement),
+        buffers=Buffers(),
         gradients_stay=True,
     )
-    return offload(states, placement)
+    return offload_optimizer(states, placement)
+
+
+def _sums_in_fp32(model: Model, placement: Placement) -> bool:
+    return model.was_cast_down and not placement.engine.grad_reduce_in_bf16
 
 
 def _optimizer(model: Model, placement: Placement) -> OptimizerBytes:
-    if model.was_cast_down and not model.loaded.has_adapters:
-        return optimizer_bytes_with_masters(model, placement)
-    return optimizer_bytes(model, placement, model.running.bytes_per_trained_weight)
+    """The masters need fp32 gradients. Where there are none, the step makes them (_copy_model_grads_to_main_grads)."""
+    is_distributed = placement.sharding == "zero1"
+    has_masters = is_distributed or model.was_cast_down or placement.engine.grad_reduce_in_bf16
+    if model.running.bytes_per_trained_weight == FULL or not has_masters:
+        return optimizer_bytes(model, placement, model.running.bytes_per_trained_weight)
+    share = model.parameters.trained // (placement.tensor * placement.shards)
+    if is_distributed:
+        optimizer = flat_optimizer_bytes(model, placement, stepped_at_once=share)
+    else:
+        optimizer = optimizer_bytes_with_masters(model, placement)
+    if _sums_in_fp32(model, placement):
+        return optimizer
+    return optimizer._replace(temporaries=optimizer.temporaries + FULL * share)
 
 
 def send(payload: Payload, placement: Placement, links: Links) -> Traffic:
@@ -63,7 +81,10 @@ def send(payload: Payload, placement: Placement, links: Links) -> Traffic:
 
 
 def remarks(job: Job, placement: Placement) -> Remarks:
-    return ddp.remarks(job, placement) if placement.sharding == "ddp" else deepspeed.remarks(job, placement)
+    assumptions = []
+    if placement.sharding == "zero1":
+        assumptions.append("With tensor or pipeline parallelism, zero1 is Megatron's distributed optimizer.")
+    return Remarks(tuple(assumptions))
 
 
 ENGINE = Engine(cast, hold, send, remarks)

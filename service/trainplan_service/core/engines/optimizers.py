@@ -1,6 +1,7 @@
 """What each optimizer keeps, what it makes while it steps, and how much memory its step goes through."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from trainplan_service.core.engines.engine import Model, OptimizerBytes
@@ -91,6 +92,18 @@ def optimizer_bytes(model: Model, placement: Placement, bytes_per_weight: int) -
 def optimizer_bytes_with_masters(model: Model, placement: Placement) -> OptimizerBytes:
     """The same, where it updates an fp32 copy of 16-bit weights (Micikevicius et al., Mixed Precision Training)."""
     return _share(model, placement, FULL, master_bytes=FULL * model.parameters.trained)
+
+
+def flat_optimizer_bytes(model: Model, placement: Placement, stepped_at_once: int) -> OptimizerBytes:
+    """The same, where the masters are flat buffers, of which the largest has `stepped_at_once` elements.
+
+    A flat buffer has no rows and columns, so Adafactor keeps a whole second moment for it.
+    """
+    trained = model.parameters.trained
+    flat = replace(model.parameters, trained_rows_plus_columns=trained)
+    optimizer = optimizer_bytes_with_masters(model._replace(parameters=flat), placement)
+    stepped = Parameters(trained=stepped_at_once, largest_trained_tensor=stepped_at_once)
+    return optimizer._replace(temporaries=OPTIMIZERS[model.optimizer].temporaries(stepped, FULL))
 
 
 def _share(model: Model, placement: Placement, bytes_per_weight: int, master_bytes: int) -> OptimizerBytes:

@@ -97,7 +97,7 @@ def _optimizer(model: Model, placement: Placement, sizes: Sizes, own_bytes: int)
 
 
 def _offloaded(states: States, model: Model, placement: Placement, sizes: Sizes) -> States:
-    """Each gradient goes to the host once it is reduced, after its norm is taken. A tensor's worth is kept to add in."""
+    """Each gradient goes to the host once it is reduced, after its norm is taken. The GPU keeps a staging buffer."""
     element = model.running.bytes_per_trained_weight
     optimizer = flat_optimizer_bytes(model, placement, stepped_at_once=sizes.partition)
     masters = FULL * sizes.partition

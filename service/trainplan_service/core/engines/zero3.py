@@ -97,7 +97,9 @@ def _optimizer(model: Model, placement: Placement, sizes: Sizes) -> OptimizerByt
     updating = FULL * stepped + optimizer.temporaries
     # Weights in fp32 are their own masters.
     state = optimizer.state - FULL * sizes.partition if element == FULL else optimizer.state
-    return optimizer._replace(state=state, temporaries=max(norm, joining, updating))
+    # The persistent weights are freed before the step, and gathered again after it.
+    temporaries = max(norm, joining, updating) - _persistent_bytes(model, placement)
+    return optimizer._replace(state=state, temporaries=max(temporaries, 0))
 
 
 def _offloaded(states: States, model: Model, placement: Placement, sizes: Sizes) -> States:

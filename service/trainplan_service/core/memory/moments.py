@@ -105,9 +105,9 @@ def _of_stage(
     running = engine.cast(loaded, placement)
     if placement.checkpointing and running.has_adapters:
         running = running._replace(embedding_needs_grad=True)
-    keeps_inputs = engine.keeps_inputs_of_frozen_layers and running.has_adapters and placement.gpus > 1
+    keeps_inputs = engine.keeps_inputs_of_frozen_layers(placement) and running.has_adapters and placement.gpus > 1
     played = timeline(architecture, running, stage, placement.checkpointing, keeps_inputs)
-    states = engine.hold(Model(loaded, running, played.parameters, optimizer), placement)
+    states = engine.hold(Model(loaded, running, played.parameters, optimizer, accumulates=accumulation > 1), placement)
 
     # Fused stacks split the stream and the loss too. transformers' own plan for tensor parallelism does not.
     cuts = Cuts(width=placement.tensor, sequence=placement.tensor if running.fused_kernels else 1)
@@ -122,10 +122,12 @@ def _of_stage(
         gradients = states.gradients if gradients_are_there else 0
         training.append(Moment("forward", states, tensors, gradients, states.buffers.forward))
     for tensors in fullest_shares(played.backward, waiting, cuts, offloads):
-        made_so_far = states.gradients * tensors.gradients_done // max(played.parameters.trained, 1)
+        made_so_far = states.gradients_made(tensors.gradients_done, played.parameters)
         gradients = states.gradients if gradients_are_there else made_so_far
-        training.append(Moment("backward", states, tensors, gradients, states.buffers.backward))
-    training.append(_optimizer_step(states, like=training[0].tensors))
+        buffers = states.buffers.in_backward(tensors.gradients_done, played.parameters)
+        training.append(Moment("backward", states, tensors, gradients, buffers))
+    step = _optimizer_step(states, like=training[0].tensors)
+    training += [step, training[0]._replace(tensors=step.tensors, buffers=states.buffers.first_forward)]
 
     scales = played.forward.scales
     on_host = _checkpoints(scales, played.kept, cuts, in_flight) if offloads else ()
@@ -190,7 +192,7 @@ def _optimizer_step(states: States, like: Tensors) -> Moment:
         phase="optimizer",
         states=states,
         tensors=_no_tensors(like),
-        gradients=states.gradients,
+        gradients=states.stepped_gradients,
         buffers=states.buffers.optimizer,
         optimizer_temporaries=states.optimizer.temporaries,
     )

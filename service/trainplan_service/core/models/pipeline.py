@@ -49,6 +49,9 @@ class Parameters:
     trained_embeddings: int = 0
     trained_rows_plus_columns: int = 0
     largest_trained_tensor: int = 0
+    largest_in_layer: int = 0  # elements of one tensor
+    largest_trained_in_layer: int = 0
+    tensors: Counter[Weight] = field(default_factory=Counter)
     largest_layer: Unit = NO_WEIGHTS
     outside_layers: Unit = NO_WEIGHTS  # the embedding, the last norm and the head
 
@@ -56,6 +59,7 @@ class Parameters:
         self.total += times * weight.elements
         if weight.kind:
             self.by_kind[weight.kind] += times * weight.elements
+        self.tensors[weight] += times
         if not weight.trained:
             self.frozen_bytes += times * weight.stored_bytes
             return
@@ -105,6 +109,10 @@ def count_parameters(description: Description, recipe: Recipe, stage: PipelineSt
         )
         if block.is_layer:
             counted.largest_layer = max(counted.largest_layer, unit)
+            for weight in weights:
+                counted.largest_in_layer = max(counted.largest_in_layer, weight.elements)
+                if weight.trained:
+                    counted.largest_trained_in_layer = max(counted.largest_trained_in_layer, weight.elements)
         else:
             outside_bytes += times * unit.stored_bytes
             outside_trained += times * unit.trained

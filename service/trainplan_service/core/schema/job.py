@@ -215,7 +215,7 @@ class EngineSettings(Message):
 
     # DeepSpeed: gradients that are reduced together.
     reduce_bucket_size: int | None = None
-    # DeepSpeed: reduce one bucket while the next fills. Default: only under zero3.
+    # DeepSpeed: reduce one bucket while the next fills. It takes memory only in stages 1 and 2.
     overlap_comm: bool | None = None
     # DeepSpeed: copy gradients into a bucket that is allocated whole.
     contiguous_gradients: bool | None = None
@@ -237,8 +237,11 @@ class EngineSettings(Message):
     keep_whole_gradients: bool | None = None
     # Megatron-LM: sum and reduce gradients in bf16. The step then makes an fp32 copy of them.
     grad_reduce_in_bf16: bool | None = None
+    # DeepSpeed and FSDP: pin what is offloaded. PyTorch rounds each pinned block up to a power of two.
+    pin_memory: bool | None = None
 
     DEFAULT_REDUCE_BUCKET_SIZE: ClassVar[int] = 200000000
+    DEFAULT_OVERLAP_COMM: ClassVar[bool] = False
     DEFAULT_CONTIGUOUS_GRADIENTS: ClassVar[bool] = True
     DEFAULT_PREFETCH_BUCKET_SIZE: ClassVar[int] = 50000000
     DEFAULT_PARAM_PERSISTENCE_THRESHOLD: ClassVar[int] = 100000
@@ -248,6 +251,7 @@ class EngineSettings(Message):
     DEFAULT_RESHARD_AFTER_FORWARD: ClassVar[bool] = True
     DEFAULT_KEEP_WHOLE_GRADIENTS: ClassVar[bool] = False
     DEFAULT_GRAD_REDUCE_IN_BF16: ClassVar[bool] = False
+    DEFAULT_PIN_MEMORY: ClassVar[bool] = True
 
     LIMITS: ClassVar[dict[str, Limit]] = {
         "reduce_bucket_size": Range(1, 9_007_199_254_740_991),

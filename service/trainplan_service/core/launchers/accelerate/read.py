@@ -7,8 +7,8 @@ from trainplan_service.core.configs.reading.evidence import Evidence, by_own_key
 from trainplan_service.core.configs.reading.reading import Reading, effects, setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.hardware import FSDP
-from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.deepspeed import read as read_deepspeed
+from trainplan_service.core.launchers.deepspeed import read_zero
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 
 OWN_KEYS = {
@@ -103,8 +103,8 @@ def _read_deepspeed(source: Source, reading: Reading) -> None:
         read_deepspeed.read_reference(source, reading, key)
         return
     key = "deepspeed_config.zero_stage"
-    reading.set_field("layout.sharding", source.choice(key, read_deepspeed.SHARDINGS) or "zero2", source, key)
-    read_deepspeed.read_offload(
+    reading.set_field("layout.sharding", source.choice(key, read_zero.SHARDINGS) or "zero2", source, key)
+    read_zero.read_offload(
         source, reading, "deepspeed_config.offload_optimizer_device", "deepspeed_config.offload_param_device"
     )
     key, path = "deepspeed_config.gradient_accumulation_steps", "layout.gradient_accumulation_steps"
@@ -112,5 +112,4 @@ def _read_deepspeed(source: Source, reading: Reading) -> None:
         reading.mark_harmless(source, key)
     else:
         reading.read_keys(source, [Key(path, key, "count")])
-    if reading.value("layout.sharding") in ZERO_STAGES:
-        read_deepspeed.warn_of_buckets(reading, read_deepspeed.DEFAULT_BUCKET_ELEMENTS)
+    read_zero.use_default_bucket(source, reading, "deepspeed_config.zero_stage")

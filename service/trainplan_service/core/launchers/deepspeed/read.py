@@ -6,36 +6,26 @@ from trainplan_service.core.configs.keys import Key
 from trainplan_service.core.configs.reading.evidence import Evidence, by_own_keys, has_trainer_keys
 from trainplan_service.core.configs.reading.reading import Reading, effects, setting
 from trainplan_service.core.configs.reading.source import Source
-from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
-from trainplan_service.core.launchers.deepspeed.keys import ACCUMULATION, BUCKET_ELEMENTS, MICRO
+from trainplan_service.core.launchers.deepspeed import read_zero
+from trainplan_service.core.launchers.deepspeed.keys import ACCUMULATION, MICRO
 
 OWN_KEYS = {
     "zero_optimization", "train_micro_batch_size_per_gpu", "train_batch_size", "gradient_clipping",
     "steps_per_print",
 }  # fmt: skip
-SHARDINGS = {"0": "ddp"} | {str(stage): sharding for sharding, stage in ZERO_STAGES.items()}
-OFFLOAD_DEVICES = {"cpu": True, "nvme": True, "none": False}
 OPTIMIZERS = dict.fromkeys(("adam", "adamw", "fusedadam", "cpuadam"), "adamw_fused")
-DEFAULT_BUCKET_ELEMENTS = 5 * 10**8
-BYTES_PER_BUCKET_ELEMENT = 2
+FP32 = ("fp32", "float32", "float", "torch.float32")
 LEAST_WARMUP_STEPS = 2
-ZERO_HARMLESS = """
-    allgather_partitions allgather_bucket_size reduce_bucket_size overlap_comm reduce_scatter contiguous_gradients
-    sub_group_size stage3_* gather_16bit_weights_on_model_save round_robin_gradients memory_efficient_linear
-    ignore_unused_parameters load_from_fp32_weights elastic_checkpoint offload_optimizer* offload_param* cpu_offload*
-    max_live_parameters max_reuse_distance prefetch_bucket_size param_persistence_threshold use_multi_rank_bucket*
-    zero_quantized_gradients log_trace_cache_warnings
-"""
-OTHER_KEYS = effects(
+OTHER_KEYS = read_zero.OTHER_KEYS | effects(
     harmless="""
         gradient_clipping steps_per_print wall_clock_breakdown memory_breakdown dump_state prescale_gradients
         gradient_predivide_factor zero_allow_untested_optimizer zero_force_ds_cpu_optimizer tensorboard wandb comet
         csv_monitor monitor_config flops_profiler comms_logger checkpoint aio communication_data_type fp16.* bf16.*
-        bfloat16.* optimizer.* scheduler.* activation_checkpointing tensor_parallel.* data_types.* seed
-    """
-    + " ".join(f"zero_optimization.{key}" for key in ZERO_HARMLESS.split()),
-    adds="zero_optimization.mics_shard_size hybrid_engine",
-    either="amp torch_autocast compile compression_training pipeline zero_optimization.zero_quantized_weights",
+        bfloat16.* optimizer.* scheduler.* activation_checkpointing tensor_parallel.* data_types data_types.* seed
+    """,
+    adds="hybrid_engine optimizer.params.amsgrad",
+    saves="fp16.fp16_master_weights_and_grads bf16.bf16_master_weights_and_grads bf16.bf16_optimizer_states",
+    either="amp torch_autocast compile compression_training pipeline",
 )
 
 
@@ -61,14 +51,12 @@ def read(source: Source, reading: Reading) -> None:
         reading.set_field("layout.tensor_parallel_size", size, source, key)
     _read_batch(source, reading)
     _read_precision(source, reading)
-    _read_zero(source, reading)
-    if source.peek("optimizer.type") is not None:
-        reading.read_open_choice("job.optimizer", source, "optimizer.type", OPTIMIZERS, "adamw_fused")
+    read_zero.read_zero(source, reading)
+    _read_optimizer(source, reading)
     if (warmup := source.count(key := "scheduler.params.warmup_num_steps", least=0)) is not None:
         reading.settings.pop("run.warmup_ratio", None)
         reading.set_field("run.warmup_steps", max(warmup, LEAST_WARMUP_STEPS), source, key)
-    if source.text(key := "data_types.grad_accum_dtype") == "fp32":
-        reading.mark_unmodeled(source, key, "adds")
+    _report_fp32_copies(source, reading)
     reading.classify_unread_keys(source, OTHER_KEYS)
 
 
@@ -127,49 +115,28 @@ def _read_precision(source: Source, reading: Reading) -> None:
         reading.compute = setting("fp32", source, keys["bf16"])
 
 
-def _read_zero(source: Source, reading: Reading) -> None:
-    if isinstance(source.peek("zero_optimization"), bool):  # This is the oldest spelling of stage 1.
-        sharding = "zero1" if source.flag("zero_optimization") else "ddp"
-        reading.set_field("layout.sharding", sharding, source, "zero_optimization")
+def _read_optimizer(source: Source, reading: Reading) -> None:
+    if source.peek("optimizer.type") is not None:
+        reading.read_open_choice("job.optimizer", source, "optimizer.type", OPTIMIZERS, "adamw_fused")
+        if source.flag(key := "optimizer.params.torch_adam"):
+            reading.set_field("job.optimizer", "adamw_foreach", source, key)
         return
-    stage = "zero_optimization.stage"
-    reading.set_field("layout.sharding", source.choice(stage, SHARDINGS) or "ddp", source, stage)
-    read_offload(
-        source, reading, "zero_optimization.offload_optimizer.device", "zero_optimization.offload_param.device"
-    )
-    if source.flag(key := "zero_optimization.cpu_offload") and reading.file_value("layout.offload") == "none":
-        reading.set_field("layout.offload", "optimizer", source, key)
-    if (source.count(key := "zero_optimization.zero_hpz_partition_size") or 1) > 1:
+    # Under offload, accelerate puts DeepSpeed's own Adam in the place of the trainer's optimizer.
+    is_offloaded = reading.value("layout.offload") in ("optimizer", "all") and "job.optimizer" in reading.settings
+    if is_offloaded and source.flag(key := "zero_force_ds_cpu_optimizer") is not False:
+        reading.set_field("job.optimizer", "adamw_fused", source, key)
+
+
+def _report_fp32_copies(source: Source, reading: Reading) -> None:
+    """Those that the estimate lacks, in a run that computes in 16 bits."""
+    computes_in_16_bits = reading.compute is None or reading.compute.value != "fp32"
+    for key in ("data_types.grad_accum_dtype", "data_types.param_dtype", "communication_data_type"):
+        if computes_in_16_bits and str(source.peek(key)).lower() in FP32:
+            reading.mark_unmodeled(source, key, "adds")
+    if isinstance(source.peek(key := "data_types.keep_in_fp32_modules"), list):
         reading.mark_unmodeled(source, key, "adds")
-    if (source.number(key := "zero_optimization.offload_optimizer.ratio") or 1) < 1:
-        reading.mark_unmodeled(source, key, "adds")
-    if reading.value("layout.sharding") in ZERO_STAGES:
-        # transformers fills an "auto" reduce bucket in with the square of the hidden size.
-        automatic = (source.peek("zero_optimization") or {}).get("reduce_bucket_size") == "auto"
-        sizes = [source.number("zero_optimization.reduce_bucket_size") or (0 if automatic else DEFAULT_BUCKET_ELEMENTS)]
-        if reading.value("layout.sharding") != "zero3":
-            sizes.append(source.number("zero_optimization.allgather_bucket_size") or DEFAULT_BUCKET_ELEMENTS)
-        warn_of_buckets(reading, max(sizes))
-
-
-def read_offload(source: Source, reading: Reading, optimizer_key: str, weights_key: str) -> None:
-    """Weights are offloaded at stage 3 only, and nothing at stage 0."""
-    sharding = reading.value("layout.sharding")
-    optimizer = source.choice(optimizer_key, OFFLOAD_DEVICES) and sharding in ZERO_STAGES
-    weights = source.choice(weights_key, OFFLOAD_DEVICES) and sharding == "zero3"
-    if weights and not optimizer:
-        reading.mark_unmodeled(source, weights_key, "saves")
-    offload = "none"
-    if optimizer:
-        offload = "all" if weights else "optimizer"
-    reading.set_field("layout.offload", offload, source, optimizer_key)
-
-
-def warn_of_buckets(reading: Reading, elements: float) -> None:
-    if elements > BUCKET_ELEMENTS:
-        more = BYTES_PER_BUCKET_ELEMENT * (elements - BUCKET_ELEMENTS) / 2**30
-        reading.warn(
-            "large_buckets",
-            f"DeepSpeed's buckets hold {elements:,.0f} elements here, and the estimate allows for {BUCKET_ELEMENTS:,}: "
-            f"{more:.1f} GiB more each. If memory is close, set reduce_bucket_size and allgather_bucket_size to 2e8.",
-        )
+    # Stage 0 is estimated as DDP, which keeps no masters beside 16-bit weights. DeepSpeed does.
+    is_loaded_in_16_bits = reading.weights is not None and reading.weights.value != "fp32"
+    trains_all = reading.value("job.method") in (None, "full")
+    if reading.value("layout.sharding") == "ddp" and computes_in_16_bits and is_loaded_in_16_bits and trains_all:
+        reading.report_unmodeled(f"{source.label}zero_optimization.stage", "adds")

@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from trainplan_service.core.configs.writing.draft import Draft
+from trainplan_service.core.hardware import engine_options, given_settings
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
-from trainplan_service.core.launchers.deepspeed.keys import ACCUMULATION, BUCKET_ELEMENTS, MICRO
+from trainplan_service.core.launchers.deepspeed.keys import ACCUMULATION, MICRO, STAGE3_SIZES
 
 
 def write(draft: Draft) -> str:
@@ -32,16 +33,21 @@ def _write_zero(draft: Draft) -> dict[str, Any]:
     layout = draft.launch.layout
     if layout.sharding not in ZERO_STAGES:
         draft.refuse_unless("layout.offload", "none")
+        if draft.job and draft.job.method == "full" and draft.job.precision in ("bf16", "fp16"):
+            draft.substitute("job.precision", f"{draft.job.precision}_mixed")  # Stage 0 keeps fp32 masters too.
         return {"stage": 0}
+    options, given = engine_options(layout.engine), given_settings(layout.engine)
     zero: dict[str, Any] = {
         "stage": ZERO_STAGES[layout.sharding],
-        "reduce_bucket_size": BUCKET_ELEMENTS,
-        "allgather_bucket_size": BUCKET_ELEMENTS,
+        "reduce_bucket_size": options.reduce_bucket_size,
+        "allgather_bucket_size": options.reduce_bucket_size,
     }
+    zero |= {name: given[name] for name in ("overlap_comm", "contiguous_gradients") if name in given}
     if layout.sharding == "zero3":
+        zero |= {key: given[name] for name, key in STAGE3_SIZES.items() if name in given}
         zero["stage3_gather_16bit_weights_on_model_save"] = True
     if layout.offload != "none":
-        zero["offload_optimizer"] = {"device": "cpu", "pin_memory": True}
+        zero["offload_optimizer"] = {"device": "cpu", "pin_memory": options.pin_memory}
     if layout.offload == "all":
-        zero["offload_param"] = {"device": "cpu", "pin_memory": True}
+        zero["offload_param"] = {"device": "cpu", "pin_memory": options.pin_memory}
     return zero
