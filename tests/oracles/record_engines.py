@@ -34,8 +34,8 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 MARKER_BYTES = 100_003  # No tensor of a model has this size, so it shows where the last step starts.
-LLAMA = {"model_type": "llama", "vocab_size": 4000, "hidden_size": 256, "intermediate_size": 768,
-         "num_hidden_layers": 8, "num_attention_heads": 4}  # fmt: skip
+LLAMA = {"model_type": "llama", "vocab_size": 2048, "hidden_size": 128, "intermediate_size": 384,
+         "num_hidden_layers": 6, "num_attention_heads": 4}  # fmt: skip
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Setup:
     optimizer: str = "fused"  # or foreach
     lora_rank: int = 0
     checkpointing: bool = False
-    length: int = 8
+    length: int = 4
     zero: dict = field(default_factory=dict)  # further keys of zero_optimization
     engine: dict = field(default_factory=dict)  # FSDP's settings, as in layout.engine
     config: dict = field(default_factory=lambda: LLAMA)
@@ -224,23 +224,25 @@ def case(setup):
 
 def record(setups):
     """Each runs in a process of its own, as a process group and DeepSpeed's globals are set up only once."""
+    warm_up = Setup(sharding="ddp", gpu_count=1, lora_rank=1)
+    adamw(warm_up, build(warm_up))  # What these import on first use is then imported once, not in each process.
     with multiprocessing.get_context("fork").Pool(processes=1, maxtasksperchild=1) as pool:
         yield from pool.imap(case, setups)
 
 
 def random_zero(draw, sharding):
     zero = {
-        "reduce_bucket_size": draw.choice([100_000, 400_000, 1_500_000, 4_000_000]),
+        "reduce_bucket_size": draw.choice([20_000, 80_000, 300_000, 800_000]),
         "overlap_comm": draw.random() < 0.5,
         "contiguous_gradients": draw.random() < 0.85,
     }
     if sharding == "zero3":
         zero |= {
-            "stage3_prefetch_bucket_size": draw.choice([0, 60_000, 300_000, 1_000_000]),
-            "stage3_param_persistence_threshold": draw.choice([0, 3_000, 3_000, 110_000, 10**9]),
-            "stage3_max_live_parameters": draw.choice([1_000_000, 3_000_000, 10**9]),
-            "stage3_max_reuse_distance": draw.choice([0, 3_000_000, 8_000_000]),
-            "sub_group_size": draw.choice([500_000, 10**9]),
+            "stage3_prefetch_bucket_size": draw.choice([0, 15_000, 60_000, 200_000]),
+            "stage3_param_persistence_threshold": draw.choice([0, 1_000, 1_000, 20_000, 10**9]),
+            "stage3_max_live_parameters": draw.choice([200_000, 600_000, 10**9]),
+            "stage3_max_reuse_distance": draw.choice([0, 600_000, 1_500_000]),
+            "sub_group_size": draw.choice([100_000, 10**9]),
         }
     if draw.random() < 0.2:
         zero["offload_optimizer"] = {"device": "cpu"}
@@ -250,23 +252,23 @@ def random_zero(draw, sharding):
 def random_setup(draw):
     sharding = draw.choice(["ddp", "fsdp", "fsdp", "hybrid", "zero1", "zero2", "zero2", "zero3", "zero3"])
     heads = draw.choice([4, 6])
-    hidden = heads * draw.choice([48, 64])
+    hidden = heads * draw.choice([24, 32])
     gpu_count = draw.choice([8, 16] if sharding == "hybrid" else [2, 4, 8, 16, 32])
     setup = Setup(
         sharding=sharding,
         gpu_count=gpu_count,
         gpus_per_node=draw.choice([2, 4]) if sharding == "hybrid" else 8,
         rank=draw.choice([0, gpu_count - 1, draw.randrange(gpu_count)]),
-        accumulation=draw.choice([1, 3]),
+        accumulation=draw.choice([1, 2]),
         optimizer=draw.choice(["fused", "foreach"]),
-        lora_rank=draw.choice([0, 0, 0, 16]),
+        lora_rank=draw.choice([0, 0, 0, 8]),
         checkpointing=draw.random() < 0.3,
         config=LLAMA
         | {
-            "vocab_size": draw.choice([1024, 3200, 6400]),
+            "vocab_size": draw.choice([512, 1536, 3200]),
             "hidden_size": hidden,
             "intermediate_size": hidden * draw.choice([5, 7, 10]) // 2,
-            "num_hidden_layers": draw.choice([6, 10, 14]),
+            "num_hidden_layers": draw.choice([5, 7, 9]),
             "num_attention_heads": heads,
             "num_key_value_heads": draw.choice([2, heads]),
             "tie_word_embeddings": draw.random() < 0.3,
@@ -290,6 +292,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     draw = random.Random(arguments.seed)
+    torch.set_num_threads(1)  # A pool of threads does not survive a fork.
     setups = [Setup(**fields) for fields in arguments.setups] + [random_setup(draw) for _ in range(arguments.sample)]
     for found in record(setups):
         print(json.dumps(found, separators=(",", ":")), flush=True)

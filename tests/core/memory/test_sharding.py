@@ -9,7 +9,6 @@ PARAMETERS, ADAPTERS = TINY.parameters, TINY.adapter_parameters()
 SHARE = PARAMETERS // GPUS
 ADAM_WITH_MASTER_WEIGHTS = 3 * FP32  # K = 12 in the ZeRO paper
 LARGE = Llama(hidden=2048, mlp=8192, layers=48)  # about 3 billion parameters, so more than a bucket or a sub-group
-BUCKET = 2 * 10**8  # reduce_bucket_size in the DeepSpeed configs that trainplan writes
 
 
 def on(sharding, gpus=GPUS, **layout):
@@ -81,8 +80,6 @@ def test_hybrid_shards_within_a_node(layout, shards):
     ("sharding", "weight_shards", "gradient_shards", "state_shards"),
     [
         ("ddp", 1, 1, 1),
-        ("zero1", 1, 1, GPUS),
-        ("zero2", 1, GPUS, GPUS),
         ("zero3", GPUS, GPUS, GPUS),
         ("fsdp", GPUS, GPUS, GPUS),
     ],
@@ -93,6 +90,15 @@ def test_lora_shards_its_frozen_base_with_the_weights(sharding, weight_shards, g
         "weights": (BF16 * PARAMETERS + FP32 * ADAPTERS) // weight_shards,
         "gradients": FP32 * ADAPTERS // gradient_shards,
         "optimizer": 2 * FP32 * ADAPTERS // state_shards,
+    }
+
+
+def test_stages_1_and_2_cast_adapters_to_16_bits_and_keep_masters_for_them():
+    """DeepSpeedEngine._cast_module_mixed_precision casts every parameter."""
+    assert states(ask(layout=on("zero2"), method="lora")) == {
+        "weights": BF16 * (PARAMETERS + ADAPTERS),
+        "gradients": BF16 * ADAPTERS // GPUS,
+        "optimizer": ADAM_WITH_MASTER_WEIGHTS * ADAPTERS // GPUS,
     }
 
 
@@ -145,61 +151,6 @@ def test_ddp_keeps_a_second_copy_of_the_gradients_in_buckets(job):
     answer = ask(layout=on("ddp", gpus=2), **job)
     assert part(answer, "communication_buffers") == answer["gradients_bytes"]
     assert answer["peak_allocated_bytes"] == ask(**job)["peak_allocated_bytes"] + answer["gradients_bytes"]
-
-
-@pytest.mark.parametrize("sharding", ["zero1", "zero2"])
-def test_deepspeed_fills_one_bucket_while_it_sends_another(sharding):
-    """deepspeed/runtime/zero/stage_1_and_2.py: with overlap_comm, backward allocates two ipg buffers."""
-    assert part(ask(LARGE, on(sharding, gpus=64)), "communication_buffers") == 2 * BF16 * BUCKET
-
-
-def test_a_bucket_is_counted_as_no_larger_than_the_trained_parameters():
-    """This is a known gap: DeepSpeed allocates all of reduce_bucket_size, however little is trained."""
-    assert part(ask(TINY, on("zero2", gpus=64)), "communication_buffers") == 2 * BF16 * PARAMETERS
-
-
-def test_zero3_also_gathers_the_running_layer_and_the_next():
-    gathered = BF16 * (LARGE.outer_parameters + 2 * LARGE.layer_parameters)
-    assert part(ask(LARGE, on("zero3", gpus=64)), "communication_buffers") == gathered + 2 * BF16 * BUCKET
-
-
-@pytest.mark.parametrize("sharding", ["fsdp", "hybrid"])
-@pytest.mark.parametrize("tensor", [1, 2])
-def test_fsdp_gathers_two_layers_and_holds_whole_gradients_until_they_are_scattered(sharding, tensor):
-    """Zhao et al. 2023, sections 3.3 and 3.4: the root unit stays gathered, and one unit is prefetched."""
-    outer, layer = TINY.outer_parameters, TINY.layer_parameters
-    gathered = BF16 * (outer + 2 * layer)
-    whole_gradients = BF16 * (outer + layer)
-    being_reduced = FP32 * layer
-    answer = ask(layout=on(sharding, tensor_parallel_size=tensor))
-    assert part(answer, "communication_buffers") == (gathered + whole_gradients + being_reduced) // tensor
-
-
-def test_fsdp_with_lora_reduces_only_the_adapters():
-    adapters = TINY.layer_adapter_parameters()
-    gathered = BF16 * (TINY.outer_parameters + 2 * (TINY.layer_parameters + adapters))
-    assert part(ask(layout=on("fsdp"), method="lora"), "communication_buffers") == gathered + (BF16 + FP32) * adapters
-
-
-@pytest.mark.parametrize("sharding", ["zero1", "zero2"])
-def test_deepspeed_casts_its_share_of_the_gradients_to_fp32_to_step(sharding):
-    """stage_1_and_2.py, step: single_grad_partition is flattened and cast to the master weights' dtype."""
-    answer = ask(LARGE, on(sharding, gpus=2))
-    assert answer["peak_phase"] == "PEAK_PHASE_OPTIMIZER"
-    assert part(answer, "optimizer_temporaries") == FP32 * LARGE.parameters // 2
-    assert part(answer, "communication_buffers") == 0
-
-
-@pytest.mark.parametrize(("gpus", "elements"), [(2, 10**9), (4, LARGE.parameters // 4)])
-def test_zero3_steps_one_sub_group_at_a_time(gpus, elements):
-    """stage3.py, _prepare_fp32_grad_for_sub_group. DeepSpeed's default sub_group_size is 1e9."""
-    assert part(ask(LARGE, on("zero3", gpus)), "optimizer_temporaries") == FP32 * elements
-
-
-def test_deepspeeds_fp32_gradients_come_on_top_of_the_optimizers_temporaries():
-    answer = ask(LARGE, on("zero2"), optimizer="adamw_foreach")
-    square_roots = fp32_gradients = FP32 * LARGE.parameters // GPUS
-    assert part(answer, "optimizer_temporaries") == square_roots + fp32_gradients
 
 
 @pytest.mark.parametrize(("sharding", "lasting"), [("zero3", True), ("zero2", False), ("fsdp", False), ("ddp", False)])

@@ -61,6 +61,10 @@ class Buffers(NamedTuple):
     def plus(self, always: int) -> "Buffers":
         return Buffers(*(size + always for size in self))
 
+    def plus_beside_gradients(self, size: int) -> "Buffers":
+        """From the first gradient to the end of the backward pass."""
+        return self._replace(backward=self.backward + size, last_backward=self.last_backward + size)
+
     def in_backward(self, gradients_done: int, parameters: Parameters) -> int:
         if not gradients_done:
             return self.first_backward

@@ -16,27 +16,38 @@ DOUBLE = 8  # Each gradient's norm is taken of an fp64 copy (get_grad_norm_direc
 def hold(model: Model, placement: Placement) -> States:
     sizes = sizes_of(model, placement)
     element = model.running.bytes_per_trained_weight
+    share = element * sizes.partition
     own = element * _own_gradients(sizes)
-    buckets = _bucket_bytes(model, placement)
-    reducing = buckets + element * _being_reduced(sizes, placement)
-    last_reducing = buckets + element * _being_reduced_last(sizes, placement)
     states = States(
         weights=sizes.stored_bytes,
         reference=model.reference_parameters * model.running.bytes_per_weight // placement.tensor,
-        gradients=own,
-        gradients_at_step=own,
+        gradients=share,
+        gradients_at_step=share,
         gradients_come_at_once=True,  # in grads_in_partition
-        optimizer=_optimizer(model, placement, sizes, own),
-        buffers=Buffers(first_backward=buckets, backward=reducing, last_backward=last_reducing),
+        optimizer=_optimizer(model, placement, sizes),
+        buffers=_reducing(model, placement, sizes),
     )
     if placement.offload != "none":
         return _offloaded(states, model, placement, sizes)
+    # Each backward pass that reduces makes the rank's own gradients anew, beside any that it keeps.
     if _keeps_whole_gradients(model, placement):
-        states = states._replace(gradients=element * sizes.trained, gradients_come_at_once=False)
-    elif not model.accumulates:
-        return states
-    # Each backward pass that reduces makes the rank's own gradients anew, beside those that it keeps.
-    return states._replace(buffers=states.buffers._replace(backward=reducing + own, last_backward=last_reducing + own))
+        buffers = states.buffers.plus_beside_gradients(own)
+        return states._replace(gradients=element * sizes.trained, gradients_come_at_once=False, buffers=buffers)
+    beyond_share = own - share
+    if model.accumulates:
+        buffers = states.buffers.plus(beyond_share).plus_beside_gradients(own)
+        return states._replace(buffers=buffers._replace(optimizer=0))
+    return states._replace(buffers=states.buffers.plus_beside_gradients(beyond_share))
+
+
+def _reducing(model: Model, placement: Placement, sizes: Sizes) -> Buffers:
+    element = model.running.bytes_per_trained_weight
+    buckets = _bucket_bytes(model, placement)
+    return Buffers(
+        first_backward=buckets,
+        backward=buckets + element * _being_reduced(sizes, placement),
+        last_backward=buckets + element * _being_reduced_last(sizes, placement),
+    )
 
 
 def _keeps_whole_gradients(model: Model, placement: Placement) -> bool:
@@ -87,13 +98,14 @@ def _norm_bytes(sizes: Sizes) -> int:
     return DOUBLE * min(sizes.largest_trained, sizes.partition)
 
 
-def _optimizer(model: Model, placement: Placement, sizes: Sizes, own_bytes: int) -> OptimizerBytes:
+def _optimizer(model: Model, placement: Placement, sizes: Sizes) -> OptimizerBytes:
     """The step takes norms, joins the partition's gradients, casts them to fp32, frees the originals, and updates."""
     optimizer = flat_optimizer_bytes(model, placement, stepped_at_once=sizes.partition)
     element = model.running.bytes_per_trained_weight
     joining = (FULL if element == FULL else element + FULL) * sizes.partition
-    updating = FULL * sizes.partition + optimizer.temporaries - own_bytes
-    return optimizer._replace(temporaries=max(_norm_bytes(sizes), joining, updating))
+    beyond_share = element * (_own_gradients(sizes) - sizes.partition)
+    updating = (FULL - element) * sizes.partition + optimizer.temporaries
+    return optimizer._replace(temporaries=max(beyond_share + max(_norm_bytes(sizes), joining), updating))
 
 
 def _offloaded(states: States, model: Model, placement: Placement, sizes: Sizes) -> States:
