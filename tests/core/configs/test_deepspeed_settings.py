@@ -5,6 +5,9 @@ import json
 import pytest
 
 from tests.cases import call
+from tests.core.configs.helpers import launch
+from trainplan_service.core.launch_files import write_configs
+from trainplan_service.core.schema.job import EngineSettings
 
 JOB = {"model": "Llama-3.2-1B", "sequence_length": 64}
 HIDDEN = 2048
@@ -41,7 +44,9 @@ def test_a_files_sizes_reach_the_layout(zero, engine):
 
 
 def test_a_requests_setting_wins_and_leaves_the_files_others():
-    answer = checked({"stage": 2, "reduce_bucket_size": "auto", "overlap_comm": True}, {"engine": {"reduce_bucket_size": 9}})
+    answer = checked(
+        {"stage": 2, "reduce_bucket_size": "auto", "overlap_comm": True}, {"engine": {"reduce_bucket_size": 9}}
+    )
     assert answer["layout"]["engine"] == {"reduce_bucket_size": 9, "overlap_comm": True}
     assert answer["origins"]["layout.engine.overlap_comm"] == "ORIGIN_FILE"
 
@@ -71,6 +76,6 @@ def test_a_written_file_carries_the_settings():
     engine = {"reduce_bucket_size": 11, "overlap_comm": False, "contiguous_gradients": False, "pin_memory": False}
     engine |= {"prefetch_bucket_size": 1, "param_persistence_threshold": 2, "max_live_parameters": 3}
     engine |= {"max_reuse_distance": 4, "sub_group_size": 5}
-    layout = {"gpu_count": 8, "sharding": "zero3", "offload": "all", "engine": engine}
-    [file] = call("configs", job=JOB, layout=layout, formats=["deepspeed"])["files"]
-    assert call("check", content=file["content"], job=JOB, layout={"gpu_count": 8})["layout"]["engine"] == engine
+    planned = launch(JOB, gpu_count=8, sharding="zero3", offload="all", engine=EngineSettings(**engine))
+    [file], _ = write_configs(planned, ["deepspeed"])
+    assert call("check", content=file.content, job=JOB, layout={"gpu_count": 8})["layout"]["engine"] == engine

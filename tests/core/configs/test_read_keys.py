@@ -188,7 +188,7 @@ def test_unmodelled_keys(content, wanted):
     (TRL + "warmup_steps: 9\nwarmup_ratio: 0.1", "two_warmups", "the steps count"),
     (TRL + "use_vllm: true", "unmodeled_stage", "use_vllm"),
     (TRL + "deepspeed: {train_micro_batch_size_per_gpu: 2}", "batch_keys_disagree", "is 2, but"),
-    (zero("stage: 2, reduce_bucket_size: auto"), "large_buckets", "0.6 GiB more"),  # 3e8 elements of 2 bytes
+    (zero("stage: 2"), "large_buckets", "500,000,000 elements"),
     (zero("stage: 3, reduce_bucket_size: auto"), "large_buckets", None),
     (ACCELERATE + "distributed_type: DEEPSPEED", "large_buckets", "500,000,000 elements"),
 ])  # fmt: skip

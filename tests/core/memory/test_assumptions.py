@@ -12,9 +12,10 @@ CHUNKED = "The chunked loss keeps 16-bit logits, as torchtune's does. TRL's keep
 DPO = "The loss is LLaMA-Factory's DPO on fp32 logits. That of TRL 0.19 needs no more."
 DPO_IN_PLACE = "No DPO trainer works on its logits in place, so job.loss counts as standard."
 PAGED = "Paged state counts in required_bytes, not in the peak. It can spill to the host, at a cost in speed."
-FSDP = "FSDP wraps each layer and reduces gradients on every micro batch; no_sync would keep them whole."
+FSDP = "FSDP2 wraps each layer and reduces gradients on every micro batch; no_sync would keep them whole."
 UPCAST = "With bf16 and autocast, FSDP keeps its shards in fp32, as accelerate does."
-DEEPSPEED = "DeepSpeed keeps fp32 master weights, and its buckets hold at most 2e8 elements."
+DEEPSPEED = "DeepSpeed keeps fp32 master weights, and buckets of 200,000,000 gradients."
+ZERO3 = DEEPSPEED.removesuffix(".") + "; it gathers up to 1,000,000,000 weights ahead."
 SEQUENCE = "Tensor parallelism also splits the norms and the loss (sequence and vocabulary parallelism)."
 STAGES = "Stages have equal numbers of layers, and run one forward then one backward (1F1B)."
 IN_SHARDS = (
@@ -49,21 +50,21 @@ def two_gpus(**layout):
         ({"stage": "dpo", "loss": "in_place"}, {}, [DPO_IN_PLACE], ""),
         ({"hf_config": MIXTRAL}, {}, [], "experts in fp32"),
         ({"hf_config": MIXTRAL, "precision": "bf16"}, {}, [], ""),
-        ({}, two_gpus(), [], "DDP's buckets"),
+        ({}, two_gpus(), [], ""),
         ({}, two_gpus(sharding="fsdp"), [FSDP], ""),
         (PURE_BF16, two_gpus(sharding="fsdp"), [FSDP], ""),
         ({"precision": "bf16"}, two_gpus(sharding="fsdp"), [FSDP, UPCAST], ""),
-        ({"method": "lora"}, two_gpus(sharding="hybrid"), [FSDP], "hybrid"),
-        ({}, two_gpus(sharding="zero1"), [DEEPSPEED], "zero1"),
-        ({}, two_gpus(sharding="zero2", offload="optimizer"), [DEEPSPEED], "zero2, offload"),
-        ({}, two_gpus(sharding="zero3"), [DEEPSPEED], "zero3"),
+        ({"method": "lora"}, two_gpus(sharding="hybrid"), [FSDP.replace("FSDP2", "FSDP1")], ""),
+        ({}, two_gpus(sharding="zero1"), [DEEPSPEED], ""),
+        ({}, two_gpus(sharding="zero2", offload="optimizer"), [DEEPSPEED], "offload"),
+        ({}, two_gpus(sharding="zero3"), [ZERO3], ""),
         ({}, {"gradient_checkpointing": True}, [], ""),
         ({}, {"gradient_checkpointing": True, "checkpoint_policy": "selective"}, [], "selective checkpointing"),
         ({}, {"gradient_checkpointing": True, "checkpoint_policy": "offload"}, [], "offload checkpointing"),
         ({}, two_gpus(tensor_parallel_size=2), [], "model parallelism"),
         ({"kernels": "fused"}, two_gpus(tensor_parallel_size=2), [SEQUENCE], "model parallelism"),
         ({}, two_gpus(pipeline_parallel_size=2), [STAGES], "model parallelism"),
-        ({"sequence_length": 2}, two_gpus(context_parallel_size=2), [], "DDP's buckets, model parallelism"),
+        ({"sequence_length": 2}, two_gpus(context_parallel_size=2), [], "model parallelism"),
         ({}, {"per_device_eval_batch_size": 1}, [], "evaluation"),
     ],
 )

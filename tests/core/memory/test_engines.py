@@ -29,7 +29,9 @@ def host_per_gpu(layout, **job):
     return ask(LARGE, layout | {"gpus_per_node": 1}, **job)["host_memory_bytes"]
 
 
-@pytest.mark.parametrize(("sharding", "overlap", "buckets"), [("zero1", False, 1), ("zero2", True, 2), ("zero3", True, 1)])
+@pytest.mark.parametrize(
+    ("sharding", "overlap", "buckets"), [("zero1", False, 1), ("zero2", True, 2), ("zero3", True, 1)]
+)
 def test_a_bucket_is_allocated_whole_even_for_a_small_lora(sharding, overlap, buckets):
     small, large = (on(sharding, reduce_bucket_size=size, overlap_comm=overlap) for size in (BUCKET, 3 * BUCKET))
     assert peak(large, TINY, method="lora") - peak(small, TINY, method="lora") == buckets * BF16 * 2 * BUCKET

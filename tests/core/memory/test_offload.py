@@ -8,10 +8,15 @@ GPUS = 4
 PARAMETERS = TINY.parameters
 # ZeRO-Offload (Ren et al. 2021, section 4.1) steps on the host, on fp32 weights, gradients and both moments.
 STEPPED_ON_THE_HOST = 4 * FP32
+# Stages 1 and 2 add the updated weights, and a staging buffer for each GPU. Stage 3 adds the summed gradients.
+STAGING = GPUS * BF16 * TINY.hidden * TINY.mlp
+IN_16_BITS = dict.fromkeys(("zero1", "zero2"), BF16 * PARAMETERS + STAGING) | {"zero3": BF16 * PARAMETERS, "fsdp": 0}
 
 
 def offloading(sharding, offload, **layout):
-    return {"gpu_count": GPUS, "sharding": sharding, "offload": offload} | layout
+    """Every tensor is sharded, and no block is rounded up to be pinned."""
+    engine = {"param_persistence_threshold": 0, "pin_memory": False}
+    return {"gpu_count": GPUS, "sharding": sharding, "offload": offload, "engine": engine} | layout
 
 
 def test_nothing_is_on_the_host_by_default():
@@ -33,7 +38,7 @@ def test_offloading_the_optimizer(sharding, weights, gradients):
     """From stage 2, DeepSpeed sends each gradient to the host as soon as it is reduced."""
     answer = ask(layout=offloading(sharding, "optimizer"))
     assert states(answer) == {"weights": weights, "gradients": gradients, "optimizer": 0}
-    assert answer["host_memory_bytes"] == STEPPED_ON_THE_HOST * PARAMETERS
+    assert answer["host_memory_bytes"] == STEPPED_ON_THE_HOST * PARAMETERS + IN_16_BITS[sharding]
 
 
 def test_one_gpu_with_offload_computes_on_16_bit_weights():
@@ -47,7 +52,7 @@ def test_offloading_all_moves_the_weights_and_the_reference_too(stage, models):
     answer = ask(layout=offloading("zero3", "all"), stage=stage)
     assert states(answer) == {"weights": 0, "gradients": 0, "optimizer": 0}
     assert part(answer, "reference_model") == 0
-    assert answer["host_memory_bytes"] == (STEPPED_ON_THE_HOST + models * BF16) * PARAMETERS
+    assert answer["host_memory_bytes"] == (STEPPED_ON_THE_HOST + models * BF16) * PARAMETERS + IN_16_BITS["zero3"]
 
 
 def test_fsdp_with_everything_offloaded_keeps_no_state_on_the_gpu():
@@ -58,7 +63,7 @@ def test_fsdp_with_everything_offloaded_keeps_no_state_on_the_gpu():
 def test_a_node_hosts_only_its_own_gpus_shares():
     nodes = 2
     answer = ask(layout=offloading("zero2", "optimizer", gpus_per_node=GPUS // nodes))
-    assert answer["host_memory_bytes"] == STEPPED_ON_THE_HOST * PARAMETERS // nodes
+    assert answer["host_memory_bytes"] == (STEPPED_ON_THE_HOST * PARAMETERS + IN_16_BITS["zero2"]) // nodes
 
 
 @pytest.mark.parametrize("optimizer", ["adamw_foreach", "adafactor", "paged_adamw_32bit"])

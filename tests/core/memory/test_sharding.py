@@ -12,7 +12,8 @@ LARGE = Llama(hidden=2048, mlp=8192, layers=48)  # about 3 billion parameters, s
 
 
 def on(sharding, gpus=GPUS, **layout):
-    return {"gpu_count": gpus, "sharding": sharding} | layout
+    """No tensor is small enough for ZeRO-3 to leave it whole."""
+    return {"gpu_count": gpus, "sharding": sharding, "engine": {"param_persistence_threshold": 0}} | layout
 
 
 @pytest.mark.parametrize("precision", ["bf16", "bf16_mixed", "fp16_mixed"])

@@ -104,9 +104,11 @@ def _read_buckets(source: Source, reading: Reading) -> None:
 
 def _read_size(source: Source, reading: Reading, name: str, key: str, default: int | None = None) -> None:
     path = f"layout.engine.{name}"
-    size = source.count(key)
-    if size is not None:
-        reading.set_field(path, min(size, LARGEST_SIZE), source, key)
+    written = source.raw(key)
+    if isinstance(written, int | float) and written > LARGEST_SIZE:
+        reading.set_field(path, LARGEST_SIZE, source, key)
+    elif written is not None:
+        reading.set_field(path, source.count(key), source, key)
     elif name in FROM_HIDDEN_SIZE and _is_auto(source, key):
         reading.from_hidden_size[path] = setting(FROM_HIDDEN_SIZE[name], source, key)._replace(in_file=True)
     else:
@@ -138,6 +140,7 @@ def _read_stage3(source: Source, reading: Reading) -> None:
         f"{ZERO}.gather_16bit_weights_on_model_save",
     )
     if source.flag(gathers):
+        reading.options.gathers_weights_to_save = setting(True, source, gathers)  # for the trainer's habits
         reading.set_field("layout.saving", "weights_on_host", source, gathers)
     if source.flag(key := f"{ZERO}.memory_efficient_linear") is False:
         reading.mark_unmodeled(source, key, "adds")  # Autograd then keeps every gathered weight.
