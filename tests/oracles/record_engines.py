@@ -274,6 +274,8 @@ def random_setup(draw):
             "tie_word_embeddings": draw.random() < 0.3,
         },
     )
+    if sharding == "zero3":
+        setup.rank = 0  # Its ranks are alike, and any other waits for a broadcast that never comes.
     if setup.is_deepspeed:
         setup.zero = random_zero(draw, sharding)
     elif sharding != "ddp":

@@ -123,7 +123,7 @@ def test_an_attachment_that_was_not_sent_makes_the_verdict_unknown():
     missing, sent = check(content, gpu_count=2), check(content, SAMPLES["deepspeed_zero2"], gpu_count=2)
     assert (missing.memory.verdict, unmodeled(missing)) == ("unknown", {"deepspeed": (True, True)})
     assert (sent.memory.verdict, sent.layout.sharding, sent.layout.offload) == ("fits", "zero2", "optimizer")
-    assert "deepspeed:zero_optimization.allgather_partitions" in sent.ignored_keys
+    assert "deepspeed:fp16.loss_scale" in sent.ignored_keys
 
 
 def test_an_accelerate_file_gives_the_gpus_and_the_sharding():

@@ -30,11 +30,13 @@ def test_the_three_stages_of_zero(sharding, weights, gradients, precision):
     }
 
 
-def test_zero_in_fp32_needs_no_master_weights():
+def test_in_fp32_stage_2_still_clones_its_partition_and_stage_3_does_not():
+    """weights_partition in stage_1_and_2.py, and aliased_fp32_sub_groups in stage3.py."""
+    assert ask(layout=on("zero3"), precision="fp32")["optimizer_bytes"] == 2 * FP32 * SHARE
     assert states(ask(layout=on("zero2"), precision="fp32")) == {
         "weights": FP32 * PARAMETERS,
         "gradients": FP32 * SHARE,
-        "optimizer": 2 * FP32 * SHARE,
+        "optimizer": ADAM_WITH_MASTER_WEIGHTS * SHARE,
     }
 
 
