@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Axolotl needs Python 3.12 or later.
+AXOLOTL_PYTHON ?= python3.12
 BIN := .venv/bin
 
 .PHONY: help run test lint proto breaking bench oracles launches accuracy fit golden mutants fuzz
@@ -28,7 +30,7 @@ golden: .venv/dev.stamp  ## Rewrite tests/golden after a deliberate change
 oracles: .venv-oracles/stamp  ## Check against real trainers and new traces (installs torch)
 	.venv-oracles/bin/pytest -q tests/oracles
 
-launches: .venv/dev.stamp  ## Train with the written files of other trainers, each installed apart (not in CI)
+launches: .venv/dev.stamp .venv-axolotl/stamp .venv-llama-factory/stamp  ## Train with the written Axolotl and LLaMA-Factory files (14 GB; not in CI)
 	$(BIN)/pytest -q tests/launches $(ARGS)
 
 bench: .venv-bench/stamp  ## Measure server CPU, memory and start-up
@@ -58,6 +60,13 @@ fit: .venv-bench/stamp  ## Refit the speed model's constants on the published ru
 .venv-proto/stamp: requirements/proto.txt
 	$(PYTHON) -m venv .venv-proto
 	.venv-proto/bin/pip install -q -r $<
+	@touch $@
+
+# These trainers pin packages that trainplan and each other do not agree with, so each is installed alone.
+.venv-axolotl/stamp: PYTHON = $(AXOLOTL_PYTHON)
+.venv-axolotl/stamp .venv-llama-factory/stamp: .venv-%/stamp: requirements/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install -q --no-compile -r $<
 	@touch $@
 
 .venv-%/stamp: requirements/%.txt pyproject.toml

@@ -49,7 +49,7 @@ def test_it_needs_a_language_model():
     "content",
     [
         "base_model: Llama-3.2-1B\nrl: orpo\norpo_alpha: 0.1",
-        "base_model: Llama-3.2-1B\nrl: simpo",
+        "base_model: Llama-3.2-1B\nrl: simpo\nadapter: lora\nlora_r: 8",
         "model_name_or_path: Llama-3.2-1B\nstage: dpo\npref_loss: orpo",
         "model_name_or_path: Llama-3.2-1B\nstage: dpo\npref_loss: simpo",
     ],

@@ -22,6 +22,7 @@ class Format(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FORMAT_KUBERNETES: _ClassVar[Format]
     FORMAT_SLURM: _ClassVar[Format]
     FORMAT_REQUIREMENTS: _ClassVar[Format]
+    FORMAT_DATASET_INFO: _ClassVar[Format]
 FORMAT_UNSPECIFIED: Format
 FORMAT_TRAINING_ARGUMENTS: Format
 FORMAT_TRL: Format
@@ -36,6 +37,7 @@ FORMAT_SKYPILOT: Format
 FORMAT_KUBERNETES: Format
 FORMAT_SLURM: Format
 FORMAT_REQUIREMENTS: Format
+FORMAT_DATASET_INFO: Format
 
 class Notice(_message.Message):
     __slots__ = ("code", "message")

@@ -53,6 +53,7 @@ def _write_files(launch: Launch, specs: list[FormatSpec]) -> tuple[list[Config],
         specs.append(launched)
     if deepspeed.FORMAT not in specs and any(_needs_deepspeed_file(launch, spec) for spec in specs):
         specs.append(deepspeed.FORMAT)
+    specs += [FORMATS[name] for spec in specs for name in spec.companions if FORMATS[name] not in specs]
     if REQUIREMENTS not in specs and launched in specs and launch.workload:
         specs.append(REQUIREMENTS)
 
@@ -89,7 +90,7 @@ def _write_file(draft: Draft) -> str:
 def _write_for_trainer(draft: Draft, trainers: Draft, specs: list[FormatSpec]) -> str:
     """A file that installs or starts the trainer whose own file has been written from `trainers`."""
     draft.command, draft.requirements = trainers.command, trainers.requirements
-    draft.files = [trainers.spec.filename]
+    draft.files = [trainers.spec.filename, *(FORMATS[name].filename for name in trainers.spec.companions)]
     if _needs_deepspeed_file(draft.launch, trainers.spec):
         draft.files.append(deepspeed.FORMAT.filename)
     if REQUIREMENTS in specs:

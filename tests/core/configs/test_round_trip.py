@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from tests.core.configs.helpers import CATALOG, check, launch
-from trainplan_service.core.configs.habits import Circumstances
+from trainplan_service.core.configs.habits import Circumstances, may_take_several_epochs
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.explain import gib
 from trainplan_service.core.hardware import engine_options
@@ -96,6 +96,10 @@ def with_habits(planned, name):
         offload=layout.offload,
         several_gpus=layout.gpu_count > 1,
         checkpointing=layout.gradient_checkpointing,
+        architecture=workload.architecture,
+        tensor_parallel=layout.tensor_parallel_size > 1,
+        context_parallel=layout.context_parallel_size > 1,
+        several_epochs=may_take_several_epochs(planned.run),
     )
     habits = FORMATS["training_arguments" if name in LEFT_TO_CALLER else name].habits(circumstances)
     return replace(planned, workload=vary_job(workload, dict(habits.job)), layout=replace(layout, **habits.layout))

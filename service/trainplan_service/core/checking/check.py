@@ -92,8 +92,8 @@ def _open_attachments(
     attached: dict[Format, Source] = {}
     for index, attachment in enumerate(request.attachments):
         field = f"attachments[{index}]"
-        if attachment.format == "requirements":
-            continue  # A program may attach all of a plan's other files, and this one holds no setting.
+        if attachment.format in ("requirements", "dataset_info"):
+            continue  # A program may attach all of a plan's other files, and these hold no setting.
         name, source = _open(attachment.content, attachment.format, f"{field}.", check_interrupt)
         if name not in ATTACHABLE:
             raise RefusalError("UNSUPPORTED", field, f"is in the {name} format; attach deepspeed or accelerate files")

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.configs.keys import ALL_LINEAR
+from trainplan_service.core.configs.keys import ALL_LINEAR, SAVED_IN_FP32
 from trainplan_service.core.configs.reading.reading import Reading, Setting
 from trainplan_service.core.errors import RefusalError, quoted
 from trainplan_service.core.limits import check_path
@@ -26,7 +26,6 @@ QUANTIZED_NAME = re.compile(r"bnb|[48]bit|nf4|gptq|awq|int[48]|fp8", re.IGNORECA
 # What PEFT adapts when given no targets: the first of these that the model has.
 PEFT_TARGETS = (("q_proj", "v_proj"), ("query", "value"), ("q", "v"), ("c_attn",), ("query_key_value",))
 HALF_DTYPES = ("bf16", "fp16")
-SAVED_IN_FP32 = ("gpt2", "bert", "roberta", "xlm-roberta", "distilbert", "modernbert", "t5", "vit", "resnet", "olmo2")
 
 
 def resolve(reading: Reading, catalog: Catalog) -> dict[str, dict[str, Any]]:

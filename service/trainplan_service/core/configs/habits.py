@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from trainplan_service.core.batch.releases import NEWEST, Release
+from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.job import Job, Offload, Sharding
+from trainplan_service.core.schema.run import Run
 
 
 class Circumstances(NamedTuple):
@@ -17,6 +19,10 @@ class Circumstances(NamedTuple):
     offload: Offload
     several_gpus: bool
     checkpointing: bool
+    architecture: Architecture
+    tensor_parallel: bool = False
+    context_parallel: bool = False
+    several_epochs: bool = False
     release: Release = NEWEST  # of the format's trainer
 
 
@@ -25,6 +31,11 @@ class Habits(NamedTuple):
 
     job: Mapping[str, Any] = {}  # such as fp32_weights, padding_mask or evaluation_loss
     layout: Mapping[str, Any] = {}  # such as loading and saving; never the batch, or a field of the circumstances
+
+
+def may_take_several_epochs(run: Run) -> bool:
+    """With max_steps, that depends on the batch."""
+    return (run.epochs or 1) > 1 or bool(run.max_steps)
 
 
 def no_habits(circumstances: Circumstances) -> Habits:

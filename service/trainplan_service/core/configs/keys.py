@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 ALL_LINEAR = "all-linear"
 PARALLEL_SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "context_parallel_size")
+SAVED_IN_FP32 = ("gpt2", "bert", "roberta", "xlm-roberta", "distilbert", "modernbert", "t5", "vit", "resnet", "olmo2")
 
 
 class Key(NamedTuple):

@@ -50,6 +50,7 @@ class FormatSpec(NamedTuple):
     shardings: tuple[Sharding, ...] | None = None  # None is all of them.
     reads_python: bool = False
     names_deepspeed_file: bool = False
+    companions: tuple[Format, ...] = ()  # Its trainer cannot start without these files beside it.
     states_total_steps: bool = False  # The file gives the steps outright, so it follows any trainer's schedule.
     is_scheduler: bool = False  # The file starts a trainer's command on a cluster.
     # PlanRun's search calls this, so it lives outside the writer's module and refuses nothing.

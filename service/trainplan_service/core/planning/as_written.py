@@ -24,17 +24,21 @@ class Written(NamedTuple):
 
 
 class AsWritten:
-    def __init__(self, launched: FormatSpec, release: Release, packed: bool, fixed: Given) -> None:
+    def __init__(
+        self, launched: FormatSpec, release: Release, packed: bool, several_epochs: bool, fixed: Given
+    ) -> None:
         self.launched = launched
         self.release = release
         self.packed = packed
+        self.several_epochs = several_epochs
         self.fixed = fixed
         self._written: dict[tuple[Any, ...], Written] = {}
         self._workloads: dict[tuple[Workload, str], Workload] = {}
 
     def of(self, workload: Workload, placement: Placement) -> Written:
         several_gpus, checkpointing = placement.gpus > 1, placement.checkpointing is not None
-        key = (workload, placement.sharding, placement.offload, several_gpus, checkpointing)
+        splits = (placement.tensor > 1, placement.context > 1)
+        key = (workload, placement.sharding, placement.offload, several_gpus, checkpointing, splits)
         if key not in self._written:
             circumstances = Circumstances(
                 job=workload.job,
@@ -44,6 +48,10 @@ class AsWritten:
                 offload=placement.offload,
                 several_gpus=several_gpus,
                 checkpointing=checkpointing,
+                architecture=workload.architecture,
+                tensor_parallel=placement.tensor > 1,
+                context_parallel=placement.context > 1,
+                several_epochs=self.several_epochs,
                 release=self.release,
             )
             self._written[key] = self._with(self.launched.habits(circumstances), workload)

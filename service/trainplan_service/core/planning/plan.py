@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from trainplan_service.core.catalog import Catalog
+from trainplan_service.core.configs.habits import may_take_several_epochs
 from trainplan_service.core.errors import RefusalError, required
 from trainplan_service.core.hardware import check_splits, data_parallel_size
 from trainplan_service.core.launch_files import launched_format, writable_shardings
@@ -109,12 +110,13 @@ def _prepare(request: PlanRunRequest, catalog: Catalog, check_interrupt: Callabl
     estimator.observed(workload)  # A bad observation is refused even if no offer is left to time.
     launched = launched_format(request.config_formats, trainer, workload.job.stage)
     packed = request.run.packing or request.run.dataset_tokens is not None
+    several_epochs = may_take_several_epochs(request.run)
     return Search(
         request=request,
         workload=workload,
         dataset=dataset,
         space=space,
-        files=AsWritten(launched, launched.release_in(dataset.run), packed, request.fixed),
+        files=AsWritten(launched, launched.release_in(dataset.run), packed, several_epochs, request.fixed),
         estimator=estimator,
         target=target,
         most_gpus=request.max_gpu_count or request.fixed.get("gpu_count", PlanRunRequest.DEFAULT_MAX_GPU_COUNT),

@@ -26,6 +26,7 @@ Format = Literal[
     "kubernetes",
     "slurm",
     "requirements",
+    "dataset_info",
 ]
 
 

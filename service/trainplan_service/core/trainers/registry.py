@@ -43,6 +43,7 @@ FORMATS: dict[Format, FormatSpec] = {
         schedulers.KUBERNETES,
         schedulers.SLURM,
         schedulers.REQUIREMENTS,
+        llama_factory.DATASET_INFO,
     )
 }
 READABLE = tuple(spec.name for spec in FORMATS.values() if spec.reader)

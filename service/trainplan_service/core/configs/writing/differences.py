@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from trainplan_service.core.configs.habits import Circumstances
+from trainplan_service.core.configs.habits import Circumstances, may_take_several_epochs
 from trainplan_service.core.configs.writing.draft import ENGINE, Draft
 from trainplan_service.core.explain import gib
 from trainplan_service.core.hardware import DEEPSPEED, FSDP, EngineOptions, given_settings
@@ -84,6 +84,10 @@ def _circumstances(draft: Draft, workload: Workload) -> Circumstances:
         offload=draft.as_written("layout.offload"),
         several_gpus=layout.gpu_count > 1,
         checkpointing=layout.gradient_checkpointing,
+        architecture=workload.architecture,
+        tensor_parallel=layout.tensor_parallel_size > 1,
+        context_parallel=layout.context_parallel_size > 1,
+        several_epochs=may_take_several_epochs(draft.launch.run),
         release=draft.release,
     )
 

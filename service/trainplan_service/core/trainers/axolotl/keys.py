@@ -1,8 +1,8 @@
 """The keys that Axolotl's reader and writer share, with Axolotl's defaults."""
 
 from trainplan_service.core.configs.keys import Key
+from trainplan_service.core.schema.job import Loss
 
-FSDP2_ONLY = (0, 21)
 KEYS = (
     Key("job.sequence_length", "sequence_len", "count", default=512),
     Key("layout.per_device_batch_size", "micro_batch_size", "count", default=1),
@@ -13,7 +13,7 @@ KEYS = (
 )
 LORA_KEYS = (Key("job.lora_rank", "lora_r", "count"), Key("job.lora_dropout", "lora_dropout", "number", default=0.0))
 LORA_KERNELS = ("lora_mlp_kernel", "lora_qkv_kernel", "lora_o_kernel")
-LOSS_KEYS = {
+LOSS_KEYS: dict[Loss, str] = {
     "in_place": "liger_cross_entropy",
     "chunked": "chunked_cross_entropy",
     "fused_linear": "liger_fused_linear_cross_entropy",

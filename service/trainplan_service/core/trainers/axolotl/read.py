@@ -2,29 +2,26 @@
 
 from typing import Any
 
-from trainplan_service.core.batch.releases import parse_release
+from trainplan_service.core.batch.releases import Release, at_release, parse_release
 from trainplan_service.core.configs.keys import ALL_LINEAR, Key
 from trainplan_service.core.configs.reading.evidence import Evidence, by_own_keys
+from trainplan_service.core.configs.reading.options import Setting, usual
 from trainplan_service.core.configs.reading.reading import Reading, setting
 from trainplan_service.core.configs.reading.source import TRUTHS, Source
 from trainplan_service.core.launchers.deepspeed import read as read_deepspeed
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
-from trainplan_service.core.trainers.axolotl import STAGES, TRAINER
-from trainplan_service.core.trainers.axolotl.keys import (
-    ATTENTION_FLAGS,
-    FSDP2_ONLY,
-    KEYS,
-    LORA_KERNELS,
-    LORA_KEYS,
-    LOSS_KEYS,
-)
-from trainplan_service.core.trainers.axolotl.other_keys import OTHER_KEYS, PLUGINS
+from trainplan_service.core.trainers.axolotl import STAGES, TRAINER, read_kernels, releases
+from trainplan_service.core.trainers.axolotl.keys import ATTENTION_FLAGS, KEYS, LORA_KEYS
+from trainplan_service.core.trainers.axolotl.other_keys import FEWER_EXAMPLES, OTHER_KEYS
+from trainplan_service.core.trainers.axolotl.read_habits import AxolotlHabits
 from trainplan_service.core.trainers.transformers import keys as transformers_keys
 from trainplan_service.core.trainers.transformers import read_arguments
 
 OWN_KEYS = {
     "base_model", "sequence_len", "sample_packing", "val_set_size", "lora_target_linear", "num_epochs",
 }  # fmt: skip
+LAST_TRANSFORMERS_4 = (4, 57)
+USUAL_PADDING = 64  # Rows are padded to a multiple of this many tokens, which is too few to count.
 
 
 def recognize(tree: dict[str, Any]) -> Evidence:
@@ -35,16 +32,22 @@ def read(source: Source, reading: Reading) -> None:
     reading.set_field("run.trainer", TRAINER.name, source, "trainer")
     reading.set_field("job.model", source.text("base_model"), source, "base_model")
     reading.read_keys(source, KEYS)
+    _read_stage(source, reading)
     _read_run(source, reading)
+    _read_data(source, reading)
     _read_adapter(source, reading)
     _read_precision(source, reading)
-    _read_kernels(source, reading)
+    read_kernels.read(source, reading, _release(reading))
+    _read_checkpointing(source, reading)
     _read_layout(source, reading)
-    _read_stage(source, reading)
+    _read_habits(source, reading)
     reading.classify_unread_keys(source, OTHER_KEYS)
 
 
 def _read_stage(source: Source, reading: Reading) -> None:
+    model_class = source.first("model_type", "type_of_model")
+    if str(source.peek(model_class)).endswith("Classification"):  # Such a head makes no logits over the vocabulary.
+        reading.mark_unmodeled(source, model_class, "saves")
     rl = source.text("rl")
     if not rl:
         return
@@ -53,6 +56,8 @@ def _read_stage(source: Source, reading: Reading) -> None:
     else:
         reading.mark_unmodeled(source, "rl", "adds")
         reading.steps_are_exact = False
+    if rl == "simpo" and not source.peek("adapter"):  # It loads a reference model, though it never runs it.
+        reading.mark_unmodeled(source, "rl", "adds")
     if reading.file_value("run.packing"):
         raise source.would_fail("sample_packing", "does not work with rl; turn it off")
 
@@ -64,7 +69,7 @@ def _read_run(source: Source, reading: Reading) -> None:
         micro = source.count("micro_batch_size", least=1)
         if not micro:
             raise source.would_fail("batch_size", "needs micro_batch_size beside it")
-        if "gradient_accumulation_steps" in source.tree or not _is_current(reading):
+        if "gradient_accumulation_steps" in source.tree or _release(reading) < releases.CURRENT_KEYS:
             reading.set_field("layout.gradient_accumulation_steps", total // micro, source, "batch_size")
         else:
             reading.warn("batch_size_unused", "Axolotl 0.21 ignores batch_size; set gradient_accumulation_steps.")
@@ -76,15 +81,35 @@ def _read_run(source: Source, reading: Reading) -> None:
     if steps is None:
         reading.set_field("run.warmup_ratio", ratio, source, "warmup_ratio")
     reading.set_field("run.warmup_steps", 2 if steps == 1 else steps, source, "warmup_steps")  # Axolotl turns 1 into 2.
+    optimizer = at_release(releases.DEFAULT_OPTIMIZER, _release(reading))
+    reading.read_open_choice("job.optimizer", source, "optimizer", transformers_keys.OPTIMIZERS, optimizer)
+    read_arguments.read_saving(source, reading)
+
+
+def _read_data(source: Source, reading: Reading) -> None:
     held_out, tests = reading.read_validation_split(source, "val_set_size"), source.raw("test_datasets")
     if held_out and tests:
         raise source.would_fail("val_set_size", "and test_datasets are both set; keep one")
-    if held_out or tests:
+    never_evaluates = str(source.peek("eval_strategy")).lower() in ("no", "false")  # YAML reads a bare no as false.
+    if (held_out or tests) and not never_evaluates:
         micro_batch = reading.value("layout.per_device_batch_size")
         reading.read_keys(
             source, [Key("layout.per_device_eval_batch_size", "eval_batch_size", "count", default=micro_batch)]
         )
-    reading.read_open_choice("job.optimizer", source, "optimizer", transformers_keys.OPTIMIZERS, "adamw_fused")
+    if source.flag("streaming") or source.peek("pretraining_dataset"):
+        key = "pretraining_dataset" if source.peek("pretraining_dataset") else "streaming"
+        if not reading.value("run.max_steps"):
+            raise source.would_fail(key, "needs max_steps, as a streamed dataset has no length")
+        if held_out:
+            raise source.would_fail("val_set_size", f"cannot go with {key}; use test_datasets")
+        del reading.settings["run.epochs"]  # Neither the steps nor the warmup depend on it.
+    for key in FEWER_EXAMPLES:
+        if source.raw(key):
+            reading.mark_unmodeled(source, key, "neither")
+            reading.steps_are_exact = False
+    multiple = source.count("pad_to_multiple_of") or 0
+    if multiple > USUAL_PADDING and reading.value("job.sequence_length") % multiple:
+        reading.mark_unmodeled(source, "pad_to_multiple_of", "adds")
 
 
 def _read_adapter(source: Source, reading: Reading) -> None:
@@ -97,14 +122,19 @@ def _read_adapter(source: Source, reading: Reading) -> None:
     if adapter and adapter not in ("lora", "qlora"):
         reading.mark_unmodeled(source, "adapter", "either")
     reading.set_field("job.method", "lora" if adapter else "full", source, "adapter")
-    if four or eight:
+    if four and adapter == "lora" and _release(reading) >= releases.QUANTIZES_ONLY_QLORA:
+        message = "With adapter: lora, load_in_4bit quantises nothing and casts the model to fp32; set adapter: qlora."
+        reading.warn("not_quantized", message)
+    elif four or eight:
         reading.set_field("job.method", "qlora", source, "adapter")
         double = source.flag("bnb_config_kwargs.bnb_4bit_use_double_quant") is not False
         quantization = read_arguments.quantization(four_bit=bool(four), double=double)
         reading.set_field("job.quantization", quantization, source, bits)
         reading.read_keys(source, [Key("job.quantize_experts", "quantize_moe_experts", "flag")])
+        if source.peek("bnb_config_kwargs.bnb_4bit_compute_dtype") in ("bfloat16", "float16"):
+            reading.mark_harmless(source, "bnb_config_kwargs.bnb_4bit_compute_dtype")
     if reading.value("job.method") == "full":
-        for key in ("lora_modules_to_save", "lora_target_parameters", "peft_use_dora"):
+        for key in ("lora_modules_to_save", "lora_target_parameters", "peft_use_dora", "lora_model_dir"):
             reading.mark_harmless(source, key)
         return
     reading.read_keys(source, LORA_KEYS)
@@ -125,6 +155,8 @@ def _read_precision(source: Source, reading: Reading) -> None:
     if bf16 is None:
         bf16 = reading.supports_bf16 and not fp16
         fp16 = not bf16 and fp16 is not False
+        if fp16 and not source.peek("fp16"):
+            _doubt_automatic_fp16(source, reading)
     if source.flag("bfloat16") or bf16:
         reading.weights = setting("bf16", source, "bf16")
     elif fp16 or half:
@@ -134,37 +166,14 @@ def _read_precision(source: Source, reading: Reading) -> None:
     reading.compute = reading.weights
 
 
-def _read_kernels(source: Source, reading: Reading) -> None:
-    for key, attention in ATTENTION_FLAGS.items():
-        if source.flag(key):
-            reading.set_field("job.attention", attention, source, key)
-    read_arguments.read_attention(source, reading, "attn_implementation")
-
-    plugins = {name.rpartition(".")[2] for name in source.names("plugins")}
-    if plugins - PLUGINS:
-        reading.mark_unmodeled(source, "plugins", "either")
-    liger = "LigerPlugin" in plugins
-    losses = {key: loss for loss, key in LOSS_KEYS.items() if source.flag(key) and (liger or "liger" not in key)}
-    if source.flag("cut_cross_entropy") is not False and "CutCrossEntropyPlugin" in plugins:
-        losses["plugins"] = "fused_linear"
-    for key, loss in losses.items():
-        reading.set_field("job.loss", loss, source, key)
-
-    # LoRA's kernels fuse the MLP and keep no fp32 copies, which saves at least what Liger's layers do.
-    flags = {key: source.flag(key) for key in LORA_KERNELS}
-    unset = all(flag is None for flag in flags.values())
-    on_by_default = unset and not (source.text("rl") or source.flag("trust_remote_code"))
-    adapters = reading.value("job.method") != "full" and reading.value("job.quantization") != "int8"
-    if source.choice("torch_compile", {"auto": True, **TRUTHS}, "auto, true or false"):
-        reading.set_field("job.kernels", "compiled", source, "torch_compile")
-    elif liger and source.flag("liger_rms_norm") and source.flag(source.first("liger_glu_activation", "liger_swiglu")):
-        reading.set_field("job.kernels", "fused", source, "liger_rms_norm")
-    elif adapters and (flags["lora_mlp_kernel"] or on_by_default):
-        reading.set_field("job.kernels", "fused", source, "lora_mlp_kernel")
-        reading.assumptions.append("Axolotl's LoRA kernels are on, and count as fused kernels.")
+def _doubt_automatic_fp16(source: Source, reading: Reading) -> None:
+    """torch.cuda.is_bf16_supported counts emulation, under which SDPA has only its math kernel."""
+    message = "bf16: auto counts as fp16 on this card, but a recent PyTorch makes it emulate bf16; set fp16: true."
+    reading.warn("bf16_may_be_emulated", message)
+    reading.mark_unmodeled(source, "bf16", "adds")
 
 
-def _read_layout(source: Source, reading: Reading) -> None:
+def _read_checkpointing(source: Source, reading: Reading) -> None:
     offloaders = dict.fromkeys(("offload", "offload_disk", "unsloth", "legacy", "disk", "hidden_states"), "offload")
     mode = source.choice("gradient_checkpointing", {**TRUTHS, **offloaders}, "true, false, offload or offload_disk")
     reading.set_field("layout.gradient_checkpointing", bool(mode), source, "gradient_checkpointing")
@@ -174,8 +183,15 @@ def _read_layout(source: Source, reading: Reading) -> None:
         if not mode:
             raise source.would_fail("activation_offloading", "needs gradient_checkpointing: true")
         reading.set_field("layout.checkpoint_policy", "offload", source, "activation_offloading")
+    if mode is True:  # Its gradient_checkpointing_kwargs go to Trainer as they are.
+        read_arguments.read_checkpointing(source, reading, default=True)
 
-    context_key = source.first("context_parallel_size", "sequence_parallel_degree")
+
+def _read_layout(source: Source, reading: Reading) -> None:
+    if source.flag("use_ray"):
+        workers = source.count("ray_num_workers", least=1) or 1
+        reading.set_field("layout.gpu_count", workers, source, "ray_num_workers")
+    context_key = source.first("context_parallel_size", "sequence_parallel_degree", "context_parallel.size")
     reading.set_field("layout.context_parallel_size", source.count(context_key) or 1, source, context_key)
     reading.set_field(
         "layout.tensor_parallel_size", source.count("tensor_parallel_size") or 1, source, "tensor_parallel_size"
@@ -184,22 +200,72 @@ def _read_layout(source: Source, reading: Reading) -> None:
     key = "fsdp" if source.peek("fsdp") else "fsdp_config"
     if source.peek(key) and source.peek("deepspeed"):
         raise source.would_fail("deepspeed", f"and {key} are both set; keep one")
-    if source.peek("fsdp"):
-        _refuse_if_current(source, reading, "fsdp", "is a list of FSDP1 options; use fsdp_config alone")
-    elif source.peek(key) and source.peek("optimizer") in ("adamw_8bit", "adamw_bnb_8bit"):
-        _refuse_if_current(source, reading, "optimizer", "is bitsandbytes', which fails in FSDP2; use adamw_torch_8bit")
-    if not read_fsdp.read_trainer_keys(source, reading) and source.peek("fsdp_config"):
-        read_fsdp.read_config(source, reading)
+    if source.peek(key):
+        _read_fsdp(source, reading)
+    read_fsdp.read_sync(source, reading)
     read_fsdp.read_mesh(source, reading, "dp_shard_size", "dp_replicate_size")
 
 
-def _is_current(reading: Reading) -> bool:
-    return parse_release(reading.request.get("run.trainer_version")) >= FSDP2_ONLY
+def _read_fsdp(source: Source, reading: Reading) -> None:
+    if not read_fsdp.read_trainer_keys(source, reading) and source.peek("fsdp_config"):
+        read_fsdp.read_config(source, reading)
+    version = _fsdp_version(source, reading)
+    reading.settings[read_fsdp.VERSION] = version
+    if version.value == 1:
+        _refuse_if_current(source, reading, version.key, "is for FSDP1; use fsdp_config alone, with fsdp_version: 2")
+    elif source.peek("optimizer") in ("adamw_8bit", "adamw_bnb_8bit"):
+        _refuse_if_current(source, reading, "optimizer", "is bitsandbytes', which fails in FSDP2; use adamw_torch_8bit")
+    if version.value == 2 and source.peek("fsdp"):
+        _refuse_if_current(source, reading, "fsdp", "is a list of FSDP1 options; use fsdp_config alone")
+
+
+def _fsdp_version(source: Source, reading: Reading) -> Setting:
+    """While Axolotl had FSDP1, that was its default. A file with the `fsdp` list is of that time."""
+    if version := source.choice("fsdp_version", {"1": 1, "2": 2}):
+        return setting(version, source, "fsdp_version")
+    if read_fsdp.VERSION in reading.settings:
+        return reading.settings[read_fsdp.VERSION]
+    if source.peek("fsdp"):
+        return setting(1, source, "fsdp")
+    return setting(2 if _release(reading) >= releases.FSDP2_ONLY else 1, source, "fsdp_version")
+
+
+def _read_habits(source: Source, reading: Reading) -> None:
+    def flag(key: str) -> Setting:
+        return setting(source.flag(key), source, key)
+
+    flattens = source.choice("batch_flattening", {"auto": "auto", **TRUTHS}, "auto, true or false")
+    if flattens is True and (reading.value("run.packing") or reading.value("job.attention") != "flash_attention"):
+        raise source.would_fail("batch_flattening", "needs flash attention, and cannot go with sample_packing")
+    if _release(reading) < releases.USES_TRANSFORMERS_5:
+        reading.options.transformers_release = usual(LAST_TRANSFORMERS_4, "run.trainer_version")
+    reading.options.requires_tf32 = setting(source.raw("tf32") is True, source, "tf32")  # It may also be auto.
+    reading.habits = AxolotlHabits(
+        release=_release(reading),
+        cuts_cross_entropy=read_kernels.cuts_cross_entropy(source),
+        names_attention=any(source.peek(key) for key in ("attn_implementation", *ATTENTION_FLAGS)),
+        load_in_4bit=flag("load_in_4bit"),
+        embeddings_skip_upcast=flag("embeddings_skip_upcast"),
+        fp32_norms=flag("fp32_norms"),
+        batch_flattening=setting(flattens, source, "batch_flattening"),
+        dpo_padding_free=flag("dpo_padding_free"),
+        multipack_real_batches=flag("multipack_real_batches"),
+        pad_to_sequence_len=flag("pad_to_sequence_len"),
+        sdpa_varlen=flag("sdpa_varlen"),
+        qlora_sharded_model_loading=flag("qlora_sharded_model_loading"),
+        experimental_skip_move_to_device=flag("experimental_skip_move_to_device"),
+        reinit_weights=flag("reinit_weights"),
+    )
+
+
+def _release(reading: Reading) -> Release:
+    return parse_release(reading.request.get("run.trainer_version"))
 
 
 def _refuse_if_current(source: Source, reading: Reading, key: str, problem: str) -> None:
     """Many files in use are for earlier releases, so one is refused only when the request names a later one."""
-    if _is_current(reading) and "run.trainer_version" in reading.request:
+    if _release(reading) < releases.FSDP2_ONLY:
+        return
+    if "run.trainer_version" in reading.request:
         raise source.would_fail(key, problem)
-    if _is_current(reading):
-        reading.warn("older_keys", f"{key} {problem}. Axolotl 0.21 refuses it; it was read as earlier releases do.")
+    reading.warn("older_keys", f"{key} {problem}. Axolotl 0.21 refuses it; it was read as earlier releases do.")

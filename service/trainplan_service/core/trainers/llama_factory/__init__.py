@@ -5,6 +5,7 @@ from typing import NamedTuple
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers import transformers
+from trainplan_service.core.trainers.llama_factory import habits
 
 
 class LlamaFactoryStage(NamedTuple):
@@ -14,18 +15,22 @@ class LlamaFactoryStage(NamedTuple):
     pref_loss_values: tuple[str, ...] = ()  # With none, it has every value that no other stage claims.
     packs: bool = False
     needs_logits: bool = False  # Liger's fused loss is then left off.
+    ranks_pairs: bool = False  # A row has a chosen and a rejected answer.
 
 
 STAGES: dict[Stage, LlamaFactoryStage] = {
     "sft": LlamaFactoryStage(stage_values=("sft", "pt"), packs=True),
-    "dpo": LlamaFactoryStage(stage_values=("dpo",), needs_logits=True),
-    "orpo": LlamaFactoryStage(stage_values=("dpo",), pref_loss_values=("orpo", "simpo"), needs_logits=True),
+    "dpo": LlamaFactoryStage(stage_values=("dpo",), needs_logits=True, ranks_pairs=True),
+    "orpo": LlamaFactoryStage(
+        stage_values=("dpo",), pref_loss_values=("orpo", "simpo"), needs_logits=True, ranks_pairs=True
+    ),
 }
 # The other values of `stage`, which count as SFT and may need more memory.
 UNMODELED_STAGE_VALUES = ("rm", "ppo", "kto")
 # The values of `stage` under which `pref_loss` has an effect.
 STAGE_VALUES_WITH_PREF_LOSS = ("dpo",)
 
+DATASET_INFO = FormatSpec(name="dataset_info", filename="dataset_info.json", writer=f"{__name__}.write_dataset_info")
 FORMAT = FormatSpec(
     name="llama_factory",
     filename="llama_factory.yaml",
@@ -34,4 +39,6 @@ FORMAT = FormatSpec(
     trainer=transformers.TRAINER.name,
     stages=STAGES,
     names_deepspeed_file=True,
+    companions=(DATASET_INFO.name,),
+    habits=habits.written_habits,
 )

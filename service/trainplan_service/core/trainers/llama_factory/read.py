@@ -4,43 +4,28 @@ from typing import Any
 
 from trainplan_service.core.configs.keys import ALL_LINEAR, Key
 from trainplan_service.core.configs.reading.evidence import Evidence, UnreadSchemaError
-from trainplan_service.core.configs.reading.reading import Reading, effects, setting
+from trainplan_service.core.configs.reading.options import Setting, usual
+from trainplan_service.core.configs.reading.reading import Reading, setting
 from trainplan_service.core.configs.reading.source import Source
-from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers.llama_factory import (
     STAGE_VALUES_WITH_PREF_LOSS,
     STAGES,
     UNMODELED_STAGE_VALUES,
 )
-from trainplan_service.core.trainers.llama_factory.keys import ATTENTION, LENGTH, LORA_KEYS
-from trainplan_service.core.trainers.transformers import read_arguments
+from trainplan_service.core.trainers.llama_factory.keys import ATTENTION, LENGTH, LORA_KEYS, NEWEST_TRANSFORMERS
+from trainplan_service.core.trainers.llama_factory.other_keys import (
+    FROZEN_PART_KEYS,
+    NEW_TOKEN_KEYS,
+    OTHER_KEYS,
+    SHARED_BATCH_KEYS,
+)
+from trainplan_service.core.trainers.llama_factory.read_habits import LlamaFactoryHabits
+from trainplan_service.core.trainers.transformers import read_arguments, releases
 
 OWN_KEYS = {
     "finetuning_type", "cutoff_len", "stage", "template", "lora_target", "quantization_bit",
 }  # fmt: skip
-OTHER_KEYS = read_arguments.OTHER_KEYS | read_fsdp.OTHER_KEYS | effects(
-    harmless="""
-        template dataset_dir eval_dataset media_dir train_on_prompt mask_history streaming buffer_size mix_strategy
-        interleave_probs overwrite_cache preprocessing_* eval_num_beams ignore_pad_token_for_loss eval_on_each_dataset
-        tool_format default_system enable_thinking preserve_thinking tokenized_path data_shared_file_system
-        adapter_name_or_path adapter_folder create_new_adapter cache_dir use_fast_tokenizer resize_vocab
-        split_special_tokens add_tokens add_special_tokens new_special_tokens* init_special_tokens model_revision
-        low_cpu_mem_usage rope_scaling moe_aux_loss_coef use_reentrant_gc train_from_scratch infer_* offload_folder
-        use_kv_cache hf_hub_token ms_hub_token om_hub_token print_param_status trust_remote_code quantization_*
-        double_quantization export_* vllm_* sglang_* lora_* loraplus_* use_rslora pissa_* pref_* dpo_* kto_* ppo_*
-        simpo_gamma ld_alpha galore_* apollo_* badam_* oft_* freeze_* swanlab_* use_swanlab compute_accuracy
-        disable_shuffling early_stopping_steps plot_loss ray_* resources_per_worker placement_strategy master_*
-        enable_torch_profiler profile* do_sample temperature top_p top_k num_beams max_new_tokens repetition_penalty
-        length_penalty skip_special_tokens
-    """,
-    adds="""
-        additional_target use_dora upcast_* ref_model* reward_model* image_* video_* audio_* use_audio_in_video
-        crop_to_patches visual_inputs use_dft_loss use_asft_loss use_eaft_loss
-    """,
-    saves="use_galore use_apollo use_badam use_adam_mini use_muon use_unsloth use_llama_pro use_kt kt_* use_v1_kernels",
-    either="fp8* use_mca use_hyper_parallel shift_attn mixture_of_depths",
-)  # fmt: skip
 
 
 def recognize(tree: dict[str, Any]) -> Evidence:
@@ -55,14 +40,26 @@ def recognize(tree: dict[str, Any]) -> Evidence:
 def read(source: Source, reading: Reading) -> None:
     source.refuse_duplicates("LLaMA-Factory")
     reading.set_field("job.model", source.text("model_name_or_path"), source, "model_name_or_path")
+    reading.options.transformers_release = _transformers_release(source, reading)
     read_arguments.read_trainer(source, reading)
     stage = _read_stage(source, reading)
     _read_data(source, reading)
+    _read_streaming(source, reading)
     _read_method(source, reading)
     _read_precision(source, reading)
     _read_checkpointing(source, reading)
     _read_kernels(source, reading, stage)
+    _read_gpus(source, reading)
+    _read_habits(source, reading)
     reading.classify_unread_keys(source, OTHER_KEYS)
+
+
+def _transformers_release(source: Source, reading: Reading) -> Setting:
+    """LLaMA-Factory has kept overwrite_output_dir as a key of its own, so that one does not date a file."""
+    if releases.named_version(reading):
+        return releases.find_release(source, reading)
+    older_keys = {key: last for key, last in releases.OLDER_KEYS.items() if key != "overwrite_output_dir"}
+    return min(releases.newest_that_takes(source, older_keys), usual(NEWEST_TRANSFORMERS, "run.trainer_version"))
 
 
 def _read_stage(source: Source, reading: Reading) -> Stage | None:
@@ -116,6 +113,43 @@ def _read_data(source: Source, reading: Reading) -> None:
         if datasets > 1:
             reading.steps_are_exact = False
             reading.assumptions.append(f"max_samples caps each of the {datasets} datasets, taken to be of one size.")
+    if source.text("mix_strategy") not in (None, "concat") and datasets > 1:  # It drops or repeats examples.
+        reading.mark_unmodeled(source, "mix_strategy", "neither")
+        reading.steps_are_exact = False
+
+
+def _read_streaming(source: Source, reading: Reading) -> None:
+    if not source.flag("streaming"):
+        return
+    if not reading.value("run.max_steps"):
+        raise source.would_fail("streaming", "needs max_steps, as a streamed dataset has no length")
+    if source.peek("max_samples") is not None:
+        raise source.would_fail("max_samples", "cannot go with streaming")
+    if 0 < (source.number("val_size") or 0) < 1:
+        raise source.would_fail("val_size", "must be a number of examples, since the dataset is streamed")
+
+
+def _read_gpus(source: Source, reading: Reading) -> None:
+    reading.set_field("layout.gpu_count", source.count("ray_num_workers", least=1), source, "ray_num_workers")
+    if any(source.peek(key) not in (None, 1) for key in SHARED_BATCH_KEYS):
+        reading.steps_are_exact = False
+
+
+def _read_habits(source: Source, reading: Reading) -> None:
+    def flag(key: str) -> Setting:
+        return setting(source.flag(key), source, key)
+
+    if source.flag("predict_with_generate"):  # Generation keeps a cache of every layer's keys and values.
+        reading.mark_unmodeled(source, "predict_with_generate", "adds")
+    reading.habits = LlamaFactoryHabits(
+        pretrains=source.text("stage") == "pt",
+        enable_liger_kernel=flag("enable_liger_kernel"),
+        upcast_layernorm=flag("upcast_layernorm"),
+        neat_packing=flag("neat_packing"),
+        predict_with_generate=flag("predict_with_generate"),
+        low_cpu_mem_usage=flag("low_cpu_mem_usage"),
+        train_from_scratch=flag("train_from_scratch"),
+    )
 
 
 def _read_method(source: Source, reading: Reading) -> None:
@@ -135,17 +169,30 @@ def _read_method(source: Source, reading: Reading) -> None:
         quantization = read_arguments.quantization(four_bit=bits <= 4, double=double)
         reading.set_field("job.method", "qlora", source, "quantization_bit")
         reading.set_field("job.quantization", quantization, source, "quantization_bit")
+        reading.options.stores_quantized_as_floats = setting(bits <= 4, source, "quantization_bit")
     if reading.value("job.method") == "full":
         reading.mark_harmless(source, "additional_target")
     else:
-        reading.read_keys(source, LORA_KEYS)
-        reading.adapts_linear_layers_only = True
-        names = _comma_separated(source, "lora_target")
-        reading.read_lora_targets(source, "lora_target", [ALL_LINEAR] if names in ([], ["all"]) else names)
+        _read_adapters(source, reading)
+    for key in FROZEN_PART_KEYS:
+        if source.flag(key) is False:
+            reading.mark_unmodeled(source, key, "adds")
+
+
+def _read_adapters(source: Source, reading: Reading) -> None:
+    reading.read_keys(source, LORA_KEYS)
+    reading.adapts_linear_layers_only = True
+    names = _comma_separated(source, "lora_target")
+    reading.read_lora_targets(source, "lora_target", [ALL_LINEAR] if names in ([], ["all"]) else names)
+    if source.peek("adapter_name_or_path") and not source.flag("create_new_adapter"):
+        reading.mark_unmodeled(source, "adapter_name_or_path", "either")  # It goes on at its own rank and targets.
+    for key in NEW_TOKEN_KEYS:
+        if source.peek(key):
+            reading.mark_unmodeled(source, key, "adds")
 
 
 def _read_precision(source: Source, reading: Reading) -> None:
-    """What is trained is upcast to fp32 unless pure_bf16 is set; a frozen base stays as it was loaded."""
+    """What is trained is upcast to fp32 unless pure_bf16 is set; a frozen base stays in its checkpoint's dtype."""
     compute = reading.compute or setting("fp32", source, "bf16")
     if source.flag("pure_bf16"):
         reading.weights = setting("bf16", source, "pure_bf16")
@@ -153,7 +200,7 @@ def _read_precision(source: Source, reading: Reading) -> None:
     elif reading.value("job.method") == "full":
         reading.weights = compute._replace(value="fp32")
     else:
-        reading.weights = compute._replace(value="auto") if compute.value == "fp32" else compute
+        reading.weights = compute if compute.value == "fp16" else compute.gives("auto")
 
 
 def _comma_separated(source: Source, key: str) -> list[str]:

@@ -1,60 +1,129 @@
 """Write LLaMA-Factory's YAML."""
 
+import re
 from typing import Any
 
-from trainplan_service.core.configs.keys import ALL_LINEAR, name_of
+from trainplan_service.core.configs.keys import ALL_LINEAR, SAVED_IN_FP32, name_of
+from trainplan_service.core.configs.writing import packages
 from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
 from trainplan_service.core.configs.writing.yaml_text import to_yaml
+from trainplan_service.core.hardware import FSDP, SHARDS_WEIGHTS
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
-from trainplan_service.core.trainers.llama_factory import STAGES
-from trainplan_service.core.trainers.llama_factory.keys import ATTENTION, LENGTH, LORA_KEYS
+from trainplan_service.core.trainers.llama_factory import DATASET_INFO, STAGES, habits
+from trainplan_service.core.trainers.llama_factory.keys import (
+    ATTENTION,
+    EVALUATION_DATASET,
+    FSDP_VARIABLES,
+    LENGTH,
+    LIGER_MODEL_TYPES,
+    LORA_KEYS,
+    NEWEST_TRANSFORMERS,
+    OLDEST_TRANSFORMERS,
+    TRAINING_DATASET,
+)
+from trainplan_service.core.trainers.llama_factory.write_dataset_info import has_evaluation_dataset
 from trainplan_service.core.trainers.transformers import write_arguments
 
-# This is the oldest release of transformers that LLaMA-Factory 0.9.5 runs on. The file suits all the later ones too.
-TRANSFORMERS = (4, 55)
+# OmegaConf can parse a reference of this form, and LLaMA-Factory leaves it as it is.
+PLAIN_REFERENCE = r"\$\{\w+(\.\w+)*(:\w+)?\}"
+# The newest releases that LLaMA-Factory takes, and a torch with its matching torchaudio and torchvision.
+PINS = {
+    "llamafactory": "0.9.5", "accelerate": "1.11.0", "datasets": "4.0.0", "peft": "0.18.1", "transformers": "5.6.0",
+    "trl": "0.24.0", "torch": "2.9.1", "torchaudio": "2.9.1", "torchvision": "0.24.1",
+}  # fmt: skip
+DEEPSPEED = "0.18.4"
+TORCHAO = "0.15.0"  # the one for that torch
 
 
 def command(draft: Draft) -> str:
+    if draft.launch.layout.sharding in FSDP:
+        draft.environment |= dict.fromkeys(FSDP_VARIABLES, "true")
     return f"torchrun {torchrun_flags(draft.launch)} -m llamafactory.launcher {draft.spec.filename}"
 
 
 def write(draft: Draft) -> str:
-    job, layout, run = draft.job, draft.launch.layout, draft.launch.run
+    job, run = draft.job, draft.launch.run
     stage = draft.stage_in(STAGES)
     keys: dict[str, Any] = {
-        "model_name_or_path": draft.model_name,
+        "model_name_or_path": _model_name(draft),
         "stage": stage.stage_values[0],
         "pref_loss": stage.pref_loss_values[0] if stage.pref_loss_values else None,
         "do_train": True,
-        "dataset": f"{FILL_IN}_DATASET",
+        "dataset_dir": ".",
+        "dataset": TRAINING_DATASET,
+        "eval_dataset": EVALUATION_DATASET if has_evaluation_dataset(draft) else None,
         "template": f"{FILL_IN}_TEMPLATE",
         **draft.write_keys([LENGTH]),
         "packing": draft.packed,
         "val_size": run.validation_fraction or None,
         "output_dir": "output",
-        **write_arguments.write_batch(draft, TRANSFORMERS),
+        "report_to": "none",
+        **write_arguments.write_batch(draft, OLDEST_TRANSFORMERS),
     }
-    if job is None:
-        return draft.header() + to_yaml(keys)
-    if layout.per_device_eval_batch_size and not run.validation_fraction:
-        keys["eval_dataset"] = f"{FILL_IN}_EVALUATION_DATASET"
-    if not stage.packs:
+    if job:
+        keys |= _write_job(draft, job)
+    _require_packages(draft)
+    pair = ", and one more such message in each of chosen and rejected" if stage.ranks_pairs else ""
+    notes = (
+        f"Name a .jsonl file in {DATASET_INFO.filename}. Its rows have messages, a list of {{role, content}}{pair}.",
+        "The template is LLaMA-Factory's name for the model's chat format, such as llama3, qwen or default.",
+    )
+    return draft.header(*notes) + to_yaml(keys)
+
+
+def _model_name(draft: Draft) -> str:
+    """OmegaConf refuses a ${ that opens no reference. LLaMA-Factory resolves none, so an escape would stay too."""
+    if "${" not in re.sub(PLAIN_REFERENCE, "_", draft.model_name, flags=re.ASCII):
+        return draft.model_name
+    draft.warn("config_needs_a_name", "LLaMA-Factory cannot take a model's name with ${ in it; give it another path.")
+    return f"{FILL_IN}_MODEL"
+
+
+def _require_packages(draft: Draft) -> None:
+    for package, release in PINS.items():
+        draft.require(package, release)
+    if OLDEST_TRANSFORMERS <= draft.release <= NEWEST_TRANSFORMERS:
+        draft.require_trainer("transformers", PINS["transformers"])
+    if draft.launch.layout.sharding in ZERO_STAGES:
+        draft.require("deepspeed", DEEPSPEED)
+    if draft.value("job.optimizer") == "adamw_4bit":
+        draft.require("torchao", TORCHAO)
+    packages.require_for_job(draft)
+
+
+def _write_job(draft: Draft, job: Job) -> dict[str, Any]:
+    layout = draft.launch.layout
+    if not draft.stage_in(STAGES).packs:
         draft.refuse_packing()
-    keys |= _write_method(draft, job) | write_arguments.write_training(draft, job, TRANSFORMERS)
+    keys = _write_method(draft, job) | write_arguments.write_training(draft, job, OLDEST_TRANSFORMERS)
+    if layout.sharding in FSDP:
+        keys["fsdp_config"] |= {"cpu_ram_efficient_loading": True, "sync_module_states": True}
+        keys["low_cpu_mem_usage"] = False  # This keeps the model off the GPU even if the variables are not set.
+    if draft.packed and job.attention != "flash_attention":  # With FlashAttention, it takes only one row at a time.
+        keys["neat_packing"] = True
     # bf16 alone upcasts what is trained, which adapters and DeepSpeed's master weights are in any case.
     upcast = layout.sharding in ZERO_STAGES or (job.method != "full" and job.autocast is not False)
-    keys["pure_bf16"] = job.precision == "bf16" and not upcast
+    keys["pure_bf16"] = draft.as_written("job.precision") == job.precision == "bf16" and not upcast
     keys["flash_attn"] = name_of(job.attention, ATTENTION)
     keys["enable_liger_kernel"] = _uses_liger(draft, job)
-    keys["disable_gradient_checkpointing"] = not layout.gradient_checkpointing
+    return keys | _write_checkpointing(draft, job)
+
+
+def _write_checkpointing(draft: Draft, job: Job) -> dict[str, Any]:
+    layout = draft.launch.layout
     if layout.gradient_checkpointing:
-        keys["use_unsloth_gc"] = layout.checkpoint_policy == "offload"
-        keys["use_reentrant_gc"] = False
         if layout.checkpoint_policy == "selective":
             draft.substitute("layout.checkpoint_policy", "full")
-    return draft.header() + to_yaml(keys)
+    elif habits.casts_frozen_weights(job.method, draft.as_written("job.precision"), layout.sharding):
+        draft.substitute(
+            "layout.gradient_checkpointing", True, "checkpointing, which frees fp16 copies of the weights,"
+        )
+    else:
+        return {"disable_gradient_checkpointing": True}
+    offloads = layout.gradient_checkpointing and layout.checkpoint_policy == "offload"
+    return {"disable_gradient_checkpointing": False, "use_unsloth_gc": offloads, "use_reentrant_gc": False}
 
 
 def _write_method(draft: Draft, job: Job) -> dict[str, Any]:
@@ -62,9 +131,9 @@ def _write_method(draft: Draft, job: Job) -> dict[str, Any]:
     draft.refuse_unless("job.quantize_experts", False)
     if job.method == "full":
         return {"finetuning_type": "full"}
-    draft.refuse_unless("job.precision", "bf16", "bf16_mixed", "fp16_mixed")
-    if job.precision != "bf16":
-        draft.substitute("job.precision", "bf16", "a frozen base in 16 bits")
+    _substitute_precision(draft, job)
+    if job.quantization == "int8" and draft.launch.layout.sharding in SHARDS_WEIGHTS:
+        raise draft.cannot_express("job.quantization", "LLaMA-Factory shards only 4-bit weights")
     draft.leave_out_experts()
     targets = "all" if ALL_LINEAR in job.lora_targets else ",".join(job.lora_targets)
     keys = {"finetuning_type": "lora", **draft.write_keys(LORA_KEYS), "lora_target": targets}
@@ -74,10 +143,29 @@ def _write_method(draft: Draft, job: Job) -> dict[str, Any]:
     return keys
 
 
+def _substitute_precision(draft: Draft, job: Job) -> None:
+    """A frozen base is loaded in its checkpoint's dtype, whatever the file says."""
+    half = str(job.precision).removesuffix("_mixed")
+    if _model_type(draft) in SAVED_IN_FP32:
+        if job.precision in ("bf16", "fp16"):
+            draft.substitute("job.precision", f"{half}_mixed" if job.autocast else "fp32", "a frozen base in fp32")
+        return
+    draft.refuse_unless("job.precision", "bf16", "bf16_mixed", "fp16", "fp16_mixed")
+    if job.precision != half:
+        draft.substitute("job.precision", half, "a frozen base in 16 bits")
+
+
+def _model_type(draft: Draft) -> str | None:
+    return draft.launch.workload.architecture.model_type if draft.launch.workload else None
+
+
 def _uses_liger(draft: Draft, job: Job) -> bool:
     """One switch turns on Liger's layers and its loss, which stays off for a stage that needs the logits."""
     if job.kernels != "fused" and job.loss == "standard":
         return False
+    if _model_type(draft) not in LIGER_MODEL_TYPES:
+        path = "job.kernels" if job.kernels == "fused" else "job.loss"
+        raise draft.cannot_express(path, "LLaMA-Factory does not apply Liger to this model")
     if draft.stage_in(STAGES).needs_logits:
         draft.refuse_unless("job.loss", "standard")
     elif job.loss != "fused_linear":

@@ -1,17 +1,20 @@
 """torchtune, and a recipe's YAML. The recipe is named on the command line, and on several GPUs it always uses FSDP."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from trainplan_service.core.batch.steps import StepRule, round_warmup
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.schema.job import Stage
 from trainplan_service.core.trainers.spec import Abilities, TrainerSpec
-from trainplan_service.core.trainers.torchtune import steps
+from trainplan_service.core.trainers.torchtune import habits, steps
 
 
 class TorchtuneStage(NamedTuple):
     recipe: str  # its part of a recipe's name, as in lora_finetune_distributed
     dataset: str  # in torchtune.datasets
+    columns: str  # of such a dataset, as the written file explains them
+    dataset_options: Mapping[str, str] = {}
     # The stage is told by these classes of torchtune.rlhf.loss, and the first is written. With none, job.loss chooses.
     losses: tuple[str, ...] = ()
     packs: bool = False
@@ -20,9 +23,20 @@ class TorchtuneStage(NamedTuple):
 
 
 STAGES: dict[Stage, TorchtuneStage] = {
-    "sft": TorchtuneStage(recipe="finetune", dataset="instruct_dataset", packs=True, trains_in_full_on_one_device=True),
+    "sft": TorchtuneStage(
+        recipe="finetune",
+        dataset="chat_dataset",
+        columns="messages, a list of {role, content}",
+        dataset_options={"conversation_column": "messages", "conversation_style": "openai"},
+        packs=True,
+        trains_in_full_on_one_device=True,
+    ),
     "dpo": TorchtuneStage(
-        recipe="dpo", dataset="preference_dataset", losses=("DPOLoss", "RSOLoss"), has_reference_model=True
+        recipe="dpo",
+        dataset="preference_dataset",
+        columns="chosen and rejected, each a whole conversation as a list of {role, content}",
+        losses=("DPOLoss", "RSOLoss"),
+        has_reference_model=True,
     ),
 }
 TRAINER = TrainerSpec(
@@ -51,4 +65,5 @@ FORMAT = FormatSpec(
     reader=f"{__name__}.read",
     trainer=TRAINER.name,
     stages=STAGES,
+    habits=habits.written_habits,
 )

@@ -8,6 +8,7 @@ from trainplan_service.core.configs.reading.evidence import Evidence, by_own_key
 from trainplan_service.core.configs.reading.reading import Reading, effects, setting
 from trainplan_service.core.configs.reading.source import REFERENCE, Source
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
+from trainplan_service.core.models.parts.heads import LOSS_CHUNKS
 from trainplan_service.core.trainers.optimizer_classes import OPTIMIZER_CLASSES
 from trainplan_service.core.trainers.torchtune import STAGES, TRAINER, builders
 from trainplan_service.core.trainers.torchtune.keys import (
@@ -19,6 +20,7 @@ from trainplan_service.core.trainers.torchtune.keys import (
     MLP_MODULES,
     PARALLEL_KEYS,
 )
+from trainplan_service.core.trainers.torchtune.read_habits import TorchtuneHabits
 
 OWN_KEYS = {
     "checkpointer", "enable_activation_checkpointing", "max_steps_per_epoch", "metric_logger", "optimizer_in_bwd",
@@ -38,11 +40,16 @@ OTHER_KEYS = effects(
     harmless="""
         output_dir checkpointer ref_checkpointer resume_from_checkpoint save_* enable_async_checkpointing seed shuffle
         cudnn_deterministic_mode clip_grad_norm metric_logger log_* profiler device low_cpu_ram tensor_parallel_plan
-        custom_sharded_layers memory_efficient_fsdp_wrap activation_offloading_use_streams collate_fn dataloader
-        dataset* batch_size_val run_val_every_n_steps tokenizer.* optimizer.* lr_scheduler.* loss.* model.lora_*
-        model.apply_lora_* ac_option fsdp.* fp8_recipe_name enable_loss_parallel
+        activation_offloading_use_streams collate_fn dataloader dataset* batch_size_val run_val_every_n_steps
+        tokenizer.* optimizer.lr optimizer.weight_decay optimizer.betas optimizer.eps optimizer.dampening
+        optimizer.nesterov optimizer.foreach lr_scheduler.* loss.ignore_index loss.beta loss.gamma loss.label_smoothing
+        loss.mask_ignored_tokens model.lora_* model.apply_lora_* ac_option fp8_recipe_name compile.*
     """,
-    adds="model.use_dora teacher_* kd_* quantizer model.image_size tokenizer.image_size policy_model reward_*",
+    adds="""
+        model.use_dora teacher_* kd_* quantizer model.image_size tokenizer.image_size tokenizer.max_num_tiles
+        policy_model reward_* optimizer.amsgrad
+    """,
+    saves="custom_sharded_layers memory_efficient_fsdp_wrap enable_loss_parallel",
     either="enable_fp8_training model.decoder_trainable model.encoder_trainable model.fusion_trainable",
 )
 
@@ -68,8 +75,10 @@ def read(source: Source, reading: Reading) -> None:
     if source.flag(key):
         reading.set_field("job.kernels", "compiled", source, key)
     _read_loss(source, reading)
+    adapters_alone = "save_adapter_weights_only"
+    reading.habits = TorchtuneHabits(setting(source.flag(adapters_alone), source, adapters_alone))
     variables = dict.fromkeys(re.findall(REFERENCE, repr(source.tree)), "harmless")
-    reading.classify_unread_keys(source, variables | OTHER_KEYS | {"compile.*": "harmless"})
+    reading.classify_unread_keys(source, variables | OTHER_KEYS)
 
 
 def _read_loss(source: Source, reading: Reading) -> None:
@@ -83,6 +92,8 @@ def _read_loss(source: Source, reading: Reading) -> None:
         reading.set_field("job.stage", stage, source, key)
     else:
         reading.mark_unmodeled(source, key, "adds")
+    if (source.count("loss.num_output_chunks", least=1) or LOSS_CHUNKS) < LOSS_CHUNKS:
+        reading.mark_unmodeled(source, "loss.num_output_chunks", "adds")
 
 
 def _read_optimizer(source: Source, reading: Reading) -> None:
@@ -140,8 +151,10 @@ def _read_layout(source: Source, reading: Reading) -> None:
         reading.set_field("layout.offload", "all", source, offload_key)
     elif (reading.value("layout.gpu_count") or 1) == 1:
         reading.set_field("layout.sharding", "ddp", source, "recipe")
-    if source.flag("fsdp_reshard_after_forward") is False and reading.value("layout.sharding") != "ddp":
-        reading.mark_unmodeled(source, "fsdp_reshard_after_forward", "adds")
+    reshard_key = source.first("fsdp_reshard_after_forward", "fsdp.reshard_after_forward")
+    if reading.value("layout.sharding") != "ddp":
+        reading.set_field("layout.engine.fsdp_version", 2, source, "recipe")
+        reading.set_field("layout.engine.reshard_after_forward", source.flag(reshard_key), source, reshard_key)
 
 
 def _read_model(source: Source, reading: Reading) -> None:

@@ -1,9 +1,12 @@
 """Write a torchtune recipe's YAML."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from trainplan_service.core.configs.keys import ALL_LINEAR
+from trainplan_service.core.configs.writing import packages
 from trainplan_service.core.configs.writing.draft import FILL_IN, Draft
+from trainplan_service.core.configs.writing.learning_rate import learning_rate
 from trainplan_service.core.configs.writing.yaml_text import NULL, to_yaml
 from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
@@ -23,6 +26,10 @@ from trainplan_service.core.trainers.torchtune.keys import (
 from trainplan_service.core.trainers.transformers import script
 
 RELEASED = (0, 6)  # Anything later is on torchtune's main branch only.
+# torchtune imports these without requiring them. The releases are those of its own time.
+PINS = {"torchtune": "0.6.1", "torch": "2.6.0", "torchao": "0.9.0", "torchvision": "0.21.0"}
+MAIN_BRANCH = "torchtune @ git+https://github.com/meta-pytorch/torchtune@bd2a0fc7c31430972728494fa01aaeeb0ebf1ba1"
+MAIN_BRANCH_PINS = {MAIN_BRANCH: None, "torch": "2.9.1", "torchao": "0.15.0", "torchvision": "0.24.1"}
 
 
 def command(draft: Draft) -> str:
@@ -47,6 +54,7 @@ def write(draft: Draft) -> str:
     if draft.warmup_steps is None:
         raise draft.cannot_express("run.warmup_ratio", "give the dataset's size, so that it can be written in steps")
     if job is None:
+        _require_packages(draft, PINS)
         keys["tokenizer"] = {"max_seq_len": draft.launch.sequence_length} if draft.launch.sequence_length else None
         keys["dataset"] = {"packed": draft.packed, "split": _split(draft)}
         return f"# Merge these keys into your recipe's config, then run: {draft.command}\n{to_yaml(keys)}"
@@ -67,8 +75,19 @@ def write(draft: Draft) -> str:
     keys = _write_inputs(draft, job, family, builder) | keys | _write_training(draft, job, bool(unreleased))
     if hybrid:
         keys["data_parallel_shard_dim"], keys["data_parallel_replicate_dim"] = write_fsdp.mesh_sizes(draft)
-    notes = [f"For torchtune {'from its main branch' if unreleased else '0.6'}. The lr is only a common choice."]
+    _require_packages(draft, MAIN_BRANCH_PINS if unreleased else PINS)
+    notes = [
+        f"For torchtune {'from its main branch' if unreleased else '0.6'}. The lr is only a common choice.",
+        f"The dataset is a .jsonl file. Its rows have {draft.stage_in(STAGES).columns}.",
+    ]
     return draft.header(*notes) + to_yaml(keys)
+
+
+def _require_packages(draft: Draft, pins: Mapping[str, str | None]) -> None:
+    for package, release in pins.items():
+        draft.require(package, release)
+    if draft.value("job.optimizer") in packages.BITSANDBYTES_OPTIMIZERS:
+        packages.require(draft, "bitsandbytes")
 
 
 def _write_length(draft: Draft) -> dict[str, Any]:
@@ -120,10 +139,12 @@ def _write_inputs(draft: Draft, job: Job, family: str, builder: str) -> dict[str
         "checkpointer": checkpointer,
         "ref_checkpointer": checkpointer if stage.has_reference_model and job.method == "full" else None,
         "resume_from_checkpoint": False,
-        "save_adapter_weights_only": None if job.method == "full" else False,
+        "save_adapter_weights_only": None if job.method == "full" else True,
         "dataset": {
             "_component_": f"torchtune.datasets.{stage.dataset}",
-            "source": f"{FILL_IN}_DATASET",
+            "source": "json",
+            "data_files": f"{FILL_IN}_DATASET",
+            **stage.dataset_options,
             "split": _split(draft),
             "packed": draft.packed if stage.packs else None,
         },
@@ -186,7 +207,7 @@ def _write_training(draft: Draft, job: Job, unreleased: bool) -> dict[str, Any]:
         draft.refuse_packing()
     component, options = OPTIMIZER_CLASSES[job.optimizer]
     keys = {
-        "optimizer": {"_component_": component, **options, "lr": 2e-5 if job.method == "full" else 3e-4},
+        "optimizer": {"_component_": component, **options, "lr": learning_rate(job)},
         "optimizer_in_bwd": False if job.method == "full" else None,
         "loss": {"_component_": loss},
         "dtype": "fp32" if job.precision == "fp32" else "bf16",
