@@ -20,8 +20,10 @@ from trainplan_service.core.throughput.estimate import estimate_throughput
 ROOT = Path(__file__).parents[2]
 PAGE, README = ROOT / "docs/accuracy.md", ROOT / "README.md"
 LEFT_OUT_FILE = REFERENCE / "left_out_constants.json"  # for each source, the fit without it; `make fit` writes it
+RECORDED_ENGINES = ROOT / "tests/core/memory"
 MARKED_TABLE = re.compile(r"<!-- table: (?P<name>[\w-]+) -->\n(?P<text>.*?)<!-- end -->", re.DOTALL)
 ALL, OUT_OF_MEMORY, RESIZED = "**All**", "**Ran out of memory**", "**New, resized models**"
+SAMPLED = "**New shapes and settings**"
 HIGHER_IS_BETTER = {"Runs", "Cases that hold", "With a peak", "Inside the range", "Card's use", "Other counters"}
 CARDS_USE = "peak_device_used_bytes"  # as nvidia-smi shows it
 ROOMY_SHARE = 0.9  # A run that was measured at no more than this share of its card had room to spare.
@@ -52,6 +54,7 @@ def measure():
     seen, unseen = results_of("gpu_memory"), results_of("more_gpu_memory")
     return {
         "traces": traces | {RESIZED: trace_row(results_of("resized_traces"))},
+        "engines": engine_table(),
         "gpus": gpu_table(finished=seen, out_of_memory=results_of("gpu_oom")),
         "unseen-gpus": gpu_table(finished=unseen, out_of_memory=results_of("more_gpu_oom")),
         "required": table(seen, required_row),
@@ -63,8 +66,8 @@ def measure():
     }
 
 
-def results_of(name):
-    return [Result(case, *outcome(case)) for case in read_cases(REFERENCE / f"{name}.jsonl")]
+def results_of(name, folder=REFERENCE):
+    return [Result(case, *outcome(case)) for case in read_cases(folder / f"{name}.jsonl")]
 
 
 def left_out_results():
@@ -94,6 +97,16 @@ def table(results, row_of, group_of=source):
 
 def gpu_table(finished, out_of_memory):
     return table(finished, gpu_row) | {OUT_OF_MEMORY: gpu_row(out_of_memory)}
+
+
+def engine_table():
+    sampled = results_of("sampled_engines", RECORDED_ENGINES)
+    return table(results_of("engines", RECORDED_ENGINES), engine_row) | {SAMPLED: engine_row(sampled)}
+
+
+def engine_row(results):
+    errors = errors_of(results)
+    return {"With a peak": str(len(errors))} | memory_errors(errors, tail=90)
 
 
 def holding_row(results):
@@ -236,12 +249,14 @@ def summary(tables):
 
     steps = len(read_cases(REFERENCE / "trainer_steps.jsonl"))
     traces, seen, unseen = tables["traces"][ALL], tables["gpus"][ALL], tables["unseen-gpus"][ALL]
+    engines = tables["engines"][ALL]
     left_out, unseen_speed = tables["left-out"][ALL], tables["unseen-speed"][ALL]
     return f"""\
 | Answer | Checked against | Error |
 |---|---|---|
 | Steps and warmup | {steps} runs of transformers and Lightning | none |
 | Peak memory | {traces["Cases that hold"].split()[-1]} traces of real model code | {errors(traces, 95)} |
+| Peak memory | {engines["With a peak"]} runs of real DDP, FSDP and DeepSpeed on CPU | {errors(engines, 90)} |
 | Peak memory | {seen["With a peak"]} published GPU runs, which also set two constants | {errors(seen, 90)} |
 | Peak memory | {unseen["With a peak"]} more, which the peak was not fitted on | {errors(unseen, 90)}; \
 at worst {unseen["Lowest"]} and {unseen["Highest"]} |
