@@ -90,14 +90,10 @@ def every_layout(request, instance):
 def as_written(request, layout):
     """The job and the layout, with the habits that the trainer's format names for them."""
     spec = FORMATS["megatron" if request["run"]["trainer"] == "megatron" else "training_arguments"]
-    workload = resolve_job(Job(**request["job"]), load_catalog([]))
+    workload = resolve_job(Job(**request["job"]), builtin_catalog())
     circumstances = Circumstances(
-<<<<<<< HEAD
-        job=resolve_job(Job(**request["job"]), builtin_catalog()).job,
-=======
         job=workload.job,
         architecture=workload.architecture,
->>>>>>> a123b33 (Follow Axolotl, LLaMA-Factory and torchtune from loading to saving)
         has_experts=False,
         packed=False,
         sharding=layout["sharding"],
