@@ -1,6 +1,7 @@
 """The habits of Trainer, TRL and accelerate. Each expected value was read from the source of the release named."""
 
 import itertools
+import json
 
 import pytest
 
@@ -51,6 +52,8 @@ def assert_fields(answer, wanted):
     ([TRL + "accelerate_config: fsdp2"], "host_once", "all_on_host"),
     ([TRL + "accelerate_config: zero3"], "host_once", "weights_on_host"),
     ([TRL + ZERO3], "host_once", "sharded"),
+    ([TRL + "deepspeed: {zero_optimization: {stage: 3, stage3_gather_16bit_weights_on_model_save: true}}"],
+     "host_once", "weights_on_host"),
     ([TRL, LAUNCH_ZERO3 + "  zero3_init_flag: false\n  zero3_save_16bit_model: true"],
      "host_then_gpu", "weights_on_host"),
     ([script("fsdp=True", "device_map='cuda'")], "each_gpu", "all_on_host"),
@@ -83,6 +86,7 @@ def test_loading_and_saving(files, loading, saving):
     (FSDP, {"fsdp_version": 2, "keep_whole_gradients": True}),
     (TRL + "fsdp: hybrid_shard", {"fsdp_version": 1}),
     (TRL + "accelerate_config: fsdp1", {"fsdp_version": 1}),
+    (TRL + "accelerate_config: zero2", {"reduce_bucket_size": 5 * 10**8}),
     (FSDP + "fsdp_config: {version: 1, offload_params: true}", {"fsdp_version": 1, "offload": "none"}),
     (FSDP + "accelerator_config: {gradient_accumulation_kwargs: {sync_each_batch: true}}",
      {"keep_whole_gradients": False}),
@@ -268,6 +272,18 @@ def test_a_verdict_that_depends_on_which_pairwise_stage_it_is_is_unknown():
     assert [check(content, job={"stage": each}).memory.verdict for each in ("dpo", "orpo")] == ["fits", "does_not_fit"]
     assert check(content).memory.verdict == "unknown"
     assert check(content + "output_dir: dpo").memory.verdict == "fits"
+
+
+@pytest.mark.parametrize(("offloaded", "sharding", "kept", "warns"), [
+    (["optimizer", "param"], "fsdp", "all", False),
+    (["optimizer"], "fsdp", "all", True),
+    (["optimizer", "param"], "zero2", "optimizer", True),
+    (["optimizer"], "ddp", "none", True),
+])  # fmt: skip
+def test_a_zero3_files_offload_is_not_lost_silently(offloaded, sharding, kept, warns):
+    zero = {"stage": 3} | {f"offload_{each}": {"device": "cpu"} for each in offloaded}
+    answer = check(json.dumps({"zero_optimization": zero}), job=MODEL, sharding=sharding, gpu_count=2)
+    assert (answer.layout.offload, "offload_changed" in codes(answer.warnings)) == (kept, warns)
 
 
 def test_the_largest_batch_allows_for_the_mask_that_one_row_lacks():

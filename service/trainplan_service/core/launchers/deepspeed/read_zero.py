@@ -60,10 +60,10 @@ def read_zero(source: Source, reading: Reading) -> None:
 
 
 def read_offload(source: Source, reading: Reading, optimizer_key: str, weights_key: str) -> None:
-    """Weights are offloaded at stage 3 only, and nothing at stage 0."""
-    sharding = reading.value("layout.sharding")
-    optimizer = source.choice(optimizer_key, OFFLOAD_DEVICES) and sharding in ZERO_STAGES
-    weights = source.choice(weights_key, OFFLOAD_DEVICES) and sharding == "zero3"
+    """Weights are offloaded at stage 3 only, and nothing at stage 0. The request may name another stage, or FSDP."""
+    shardings = {reading.file_value("layout.sharding"), reading.value("layout.sharding")}
+    optimizer = source.choice(optimizer_key, OFFLOAD_DEVICES) and not shardings.isdisjoint(ZERO_STAGES)
+    weights = source.choice(weights_key, OFFLOAD_DEVICES) and "zero3" in shardings
     if weights and not optimizer:
         reading.mark_unmodeled(source, weights_key, "saves")
     offload = "none"
@@ -140,8 +140,7 @@ def _read_stage3(source: Source, reading: Reading) -> None:
         f"{ZERO}.gather_16bit_weights_on_model_save",
     )
     if source.flag(gathers):
-        reading.options.gathers_weights_to_save = setting(True, source, gathers)  # for the trainer's habits
-        reading.set_field("layout.saving", "weights_on_host", source, gathers)
+        reading.options.gathers_weights_to_save = setting(True, source, gathers)
     if source.flag(key := f"{ZERO}.memory_efficient_linear") is False:
         reading.mark_unmodeled(source, key, "adds")  # Autograd then keeps every gathered weight.
     if source.number(key := "gradient_predivide_factor") not in (None, 1):

@@ -8,6 +8,7 @@ from trainplan_service.core.configs.reading.evidence import Evidence
 from trainplan_service.core.configs.reading.reading import Reading, Setting, effects, setting
 from trainplan_service.core.configs.reading.source import Source
 from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.launchers.deepspeed import read_zero
 from trainplan_service.core.launchers.fsdp import read as read_fsdp
 from trainplan_service.core.trainers.transformers import read_arguments
 from trainplan_service.core.trainers.trl import releases
@@ -162,5 +163,6 @@ def _read_launcher(source: Source, reading: Reading) -> None:
             reading.set_field("layout.sharding", "fsdp" if name.startswith("fsdp") else name, source, key)
             reading.set_field(read_fsdp.VERSION, {"fsdp1": 1, "fsdp2": 2}.get(name), source, key)
             reading.options.loads_on_one_rank = reading.options.gathers_weights_to_save = setting(True, source, key)
+            read_zero.use_default_bucket(source, reading, key)
         elif name not in ("single_gpu", "multi_gpu"):
             reading.named_files["accelerate"] = key
