@@ -30,5 +30,3 @@ class TrainerSpec(NamedTuple):
     default_formats: tuple[Format, ...]
     # ComputeBatch gives the schedule under each of these releases beside the run's own. None is the newest.
     cross_checked_versions: tuple[str | None, ...] = ()
-    # Under FSDP, it reduces gradients only on a step's last micro batch, unless its file says otherwise.
-    delays_fsdp_reduction: bool = False

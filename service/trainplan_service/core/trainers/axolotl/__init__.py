@@ -55,7 +55,6 @@ TRAINER = TrainerSpec(
         shardings_when_split=("fsdp",),
     ),
     default_formats=("axolotl",),
-    delays_fsdp_reduction=True,
 )
 FORMAT = FormatSpec(
     name="axolotl",

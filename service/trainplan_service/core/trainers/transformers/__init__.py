@@ -21,7 +21,6 @@ TRAINER = TrainerSpec(
     abilities=Abilities(shardings=EVERY_SHARDING),
     default_formats=("training_arguments", "trl", "llama_factory"),
     cross_checked_versions=(None, "4.51.3"),
-    delays_fsdp_reduction=True,
 )
 FORMAT = FormatSpec(
     name="training_arguments",
