@@ -15,6 +15,17 @@ def test_every_case_holds(name):
     assert [(case, found) for case in cases if (found := faults(case, *outcome(case)))] == []
 
 
+def test_every_explained_report_and_every_trap_in_a_trainers_source_holds():
+    grpo_steps = "https://github.com/huggingface/open-r1/issues/483"  # GRPO is not modelled.
+    cases = [
+        case
+        for case in read_cases(REFERENCE / "survival.jsonl")
+        if case["group"] in ("reports", "read-from-source") and case.get("source") != grpo_steps
+    ]
+    assert len(cases) == 23
+    assert [(case["note"], found) for case in cases if (found := faults(case, *outcome(case)))] == []
+
+
 @pytest.fixture(scope="module")
 def measured():
     return accuracy.measure()
