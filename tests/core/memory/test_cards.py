@@ -54,7 +54,7 @@ def test_a_run_that_cannot_start_does_not_fit():
     assert answer["required_bytes"] < answer["usable_bytes"]
     assert (answer["verdict"], answer["max_per_device_batch_size"]) == ("VERDICT_DOES_NOT_FIT", 0)
     assert codes(answer["warnings"]) == ["gpu_lacks_flash_attention"]
-    assert answer["explanation"][-1]["formula"] == "the run cannot start on this GPU"
+    assert answer["explanation"][-1]["quantity"] == "GPU memory verdict"
 
 
 @pytest.mark.parametrize("changes", [{}, {"model": "Llama-3.2-3B"}, {"model": "Llama-3.1-8B"}])

@@ -194,3 +194,15 @@ def test_the_rows_of_each_phase_are_true(job, layout, phase):
     assert answer["peak_phase"] == f"PEAK_PHASE_{phase}"
     assert sum(item["bytes"] for item in answer["breakdown"]) == answer["peak_allocated_bytes"]
     check_rows(answer["explanation"])
+
+
+def test_the_rows_of_a_run_that_cannot_start_are_true_of_its_memory():
+    job = {"hf_config": TINY.config, "sequence_length": 8, "attention": "flash_attention"}
+    answer = call("memory", job=job, layout={"gpu": "t4"}, explain=True)
+    last = answer["explanation"][-1]
+    assert (answer["verdict"], last["quantity"], last["value"]) == (
+        "VERDICT_DOES_NOT_FIT",
+        "GPU memory verdict",
+        "fits",
+    )
+    check_rows(answer["explanation"])

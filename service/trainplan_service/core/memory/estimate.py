@@ -2,7 +2,7 @@
 
 from trainplan_service.core.cards import find_gpu, layout_warnings, usable_bytes
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.explain import gib, row
+from trainplan_service.core.explain import gib
 from trainplan_service.core.hardware import place
 from trainplan_service.core.memory.assumptions import memory_assumptions
 from trainplan_service.core.memory.breakdown import (
@@ -80,7 +80,7 @@ def _host_warnings(host: HostFootprint, layout: Layout) -> list[Notice]:
 
 
 def _explain_verdicts(answer: EstimateMemoryResponse, needs: Needs, layout: Layout) -> list[ExplanationRow]:
-    """The card's row is named "verdict" when it gives the answer's."""
+    """The card's row is named "verdict" when it gives the answer's. Otherwise a warning says what fails."""
     batch, node_bytes = layout.per_device_batch_size, layout.host_memory_bytes
     rows = []
     if answer.peak_host_bytes:
@@ -88,10 +88,7 @@ def _explain_verdicts(answer: EstimateMemoryResponse, needs: Needs, layout: Layo
     if answer.peak_host_bytes and node_bytes:
         rows.append(explain_host_verdict(answer.peak_host_bytes, node_bytes, needs.host.verdict(batch, node_bytes)))
     if answer.usable_bytes is not None:
-        verdict = needs.gpu_verdict(batch, Room(answer.usable_bytes, node_bytes))
+        verdict = needs.gpu.verdict(answer.usable_bytes, batch=batch)
         name = "verdict" if verdict == answer.verdict else "GPU memory verdict"
-        if needs.can_start:
-            rows.append(explain_gpu_verdict(answer, needs.gpu, verdict, name))
-        else:
-            rows.append(row(name, "the run cannot start on this GPU", verdict))
+        rows.append(explain_gpu_verdict(answer, needs.gpu, verdict, name))
     return rows

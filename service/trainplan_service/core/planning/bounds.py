@@ -4,6 +4,7 @@ A step takes at least as long as its computing alone, and at least as long as it
 takes no longer in a larger micro batch. From two replicas on, more of them never need more memory on a GPU.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from math import inf
@@ -91,11 +92,12 @@ class Bounds:
         if split == UNSPLIT or gpus == split.tensor * split.pipeline:
             return largest_first
         fills_pipeline = max(split.pipeline, 2)
-        for index, option in enumerate(largest_first):
-            accumulation = fills_pipeline if option.accumulation >= fills_pipeline else 1
-            if option.micro <= self.largest_micro(split, policy, accumulation):
-                return largest_first[index:]
-        return []
+        options = largest_first
+        if options[0].accumulation < fills_pipeline:  # Such options hold fewer micro batches at once.
+            options = _up_to(self.largest_micro(split, policy, 1), options)
+        if options and options[0].accumulation >= fills_pipeline:
+            options = _up_to(self.largest_micro(split, policy, fills_pipeline), options)
+        return options
 
     def _largest_micro(self, split: Split, policy: CheckpointPolicy | None, accumulation: int) -> int:
         largest = 0
@@ -114,3 +116,7 @@ class Bounds:
             written = self.files.of(self.offer.workload, placement)
             if least_state_bytes(written.workload, placement) <= self.offer.room.gpu_bytes:
                 yield written, written.place(placement)
+
+
+def _up_to(micro: int, largest_first: list[Option]) -> list[Option]:
+    return largest_first[bisect_left(largest_first, -micro, key=lambda option: -option.micro) :]

@@ -62,7 +62,7 @@ def explore(search: Search, rentals: Sequence[Rental], objective: Objective, lim
     Rentals are tried in the order of their bounds, a sample of them before the rest. Each is given only the hours in
     which it could still be the best, or be on the frontier.
     """
-    bounded = [_Bounded(rental, search.least_hours(rental)) for rental in rentals]
+    bounded = list(map(_Bounded, rentals, search.least_hours(rentals)))
     bounded.sort(key=lambda each: rank(objective, each.rental, each.least_hours))
     in_sample = {id(rental) for rental in _sampled(rentals)}
     sample = [each for each in bounded if id(each.rental) in in_sample]

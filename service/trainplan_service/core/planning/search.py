@@ -83,7 +83,13 @@ class Search:
     def takes_steps(self, rental: Rental) -> bool:
         return any(self.options(rental.gpus // split.gpus) for split in rental.splits)
 
-    def least_hours(self, rental: Rental) -> float:
+    def least_hours(self, rentals: Sequence[Rental]) -> list[float]:
+        """Of each. Those with the same bounds and the same number of GPUs have the same."""
+        keys = [(self.bounds(rental.offer), rental.gpus) for rental in rentals]
+        hours = {key: self._least_hours(rental) for key, rental in dict(zip(keys, rentals, strict=True)).items()}
+        return [hours[key] for key in keys]
+
+    def _least_hours(self, rental: Rental) -> float:
         """As if every GPU computed all the time, on the largest micro batch that any split gives."""
         self.check_interrupt()
         bounds = self.bounds(rental.offer)
