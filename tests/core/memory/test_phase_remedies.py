@@ -127,3 +127,30 @@ def test_a_card_without_bf16_is_offered_fp16():
     job = {"hf_config": Llama(hidden=2048, heads=32, key_heads=32).config, "precision": "bf16", "sequence_length": 8192}
     layout = {"gpu": "t4", "gradient_checkpointing": True}
     assert remedies(job | {"loss": "fused_linear"}, layout) == ["use fp16, as this GPU has no bf16"]
+
+
+SHARDED = {"gpu_count": 8, "gradient_checkpointing": True, "gradient_accumulation_steps": 2}
+
+
+@pytest.mark.parametrize(
+    ("sharding", "engine", "description"),
+    [
+        ("fsdp", {"keep_whole_gradients": True}, "reduce gradients on each micro batch (sync_each_batch)"),
+        ("hybrid", {"reshard_after_forward": False}, "free each layer after its forward pass (reshard_after_forward)"),
+        ("zero2", {"reduce_bucket_size": 5 * 10**9}, "lower DeepSpeed's reduce_bucket_size to 200,000,000"),
+        ("zero2", {"overlap_comm": True}, "turn DeepSpeed's overlap_comm off"),
+        (
+            "zero3",
+            {"reduce_bucket_size": 10**9, "param_persistence_threshold": 10**9, "sub_group_size": 10**8},
+            "lower DeepSpeed's reduce_bucket_size to 200,000,000 and stage3_param_persistence_threshold to 100,000",
+        ),
+    ],
+)
+def test_an_engines_setting_is_named_as_its_config_has_it(sharding, engine, description):
+    assert just_short(FULL, SHARDED | {"sharding": sharding, "engine": engine})[0] == description
+
+
+def test_a_remedy_repeats_the_engines_other_settings():
+    layout = NODE | SHARDED | {"engine": {"fsdp_version": 1, "keep_whole_gradients": True}}
+    answer = call("memory", job=LARGE, layout=layout | {"gpu_count": 64})
+    assert answer["remedies"][0]["layout"] == {"engine": {"fsdp_version": 1, "keep_whole_gradients": False}}

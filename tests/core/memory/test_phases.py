@@ -111,7 +111,7 @@ def test_saving_comes_on_top_of_offloading():
 
 def test_saving_gathers_fp32_weights_on_the_gpu_where_training_gathers_16_bit_ones():
     job = LORA | {"precision": "bf16_mixed", "lora_rank": 1}
-    answer = ask(WORDY, FSDP | {"saving": "weights_on_host", "engine": {"fsdp_version": 2}}, **job)
+    answer = ask(WORDY, FSDP | {"saving": "weights_on_host", "engine": {"fsdp_version": 1}}, **job)
     assert answer["peak_phase"] == "PEAK_PHASE_SAVING"
     whole = WORDY.outer_parameters + WORDY.layer_parameters + WORDY.layer_adapter_parameters(rank=1)
     assert part(answer, "communication_buffers") == FP32 * whole

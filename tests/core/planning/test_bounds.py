@@ -47,6 +47,11 @@ def test_where_an_observation_corrects_the_speed(times_the_model):
     assert_found_with_no_time_to_spare(observations=[measured("slow", times_the_model)])
 
 
+@pytest.mark.parametrize("gpu", ["slow", "twin"], ids=["on the same GPU", "on another"])
+def test_where_runs_of_one_layout_differ(gpu):
+    assert_found_with_no_time_to_spare(observations=[measured(gpu, 2), measured(gpu, 10)])
+
+
 @pytest.mark.parametrize(
     ("objective", "price", "most_gpus"), [("cheapest", 1.15, 4), ("fastest", 100, 3), ("fewest_gpus", 1.15, 4)]
 )

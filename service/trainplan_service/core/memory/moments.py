@@ -184,7 +184,8 @@ def _saving(architecture: Architecture, loaded: Recipe, placement: Placement, st
         return []
     kept = whole_model.as_kept(architecture, loaded, placement).parameters
     gathered = kept.outside_layers.stored_bytes + kept.largest_layer.stored_bytes
-    return [_between_steps("saving", states, _no_tensors(), buffers=gathered // placement.tensor)]
+    never_freed = min(states.buffers)
+    return [_between_steps("saving", states, _no_tensors(), buffers=never_freed + gathered // placement.tensor)]
 
 
 def _optimizer_step(states: States, like: Tensors) -> Moment:

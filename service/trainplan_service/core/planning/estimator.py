@@ -27,9 +27,9 @@ class Estimator:
         self.length = length
         self.work = 0
         self.observed = cache(read_observations)
-        self.most_speedup = cache(lambda workload: largest_factor(self.observed(workload)))
         self._work_of = cache(work_of)
         self._speeds: dict[tuple[Workload, str | None], Speed] = {}
+        self._most_speedups: dict[tuple[Workload, str | None], float] = {}
         self._needs: dict[tuple[Workload, Placement, int], Needs] = {}
 
     def speed(self, workload: Workload, gpu: Gpu) -> Speed:
@@ -37,6 +37,12 @@ class Estimator:
         if key not in self._speeds:
             self._speeds[key] = Speed(workload, self._work_of(workload, self.length), self.length, gpu)
         return self._speeds[key]
+
+    def most_speedup(self, workload: Workload, gpu: Gpu) -> float:
+        key = (workload, gpu.name)
+        if key not in self._most_speedups:
+            self._most_speedups[key] = largest_factor(self.observed(workload), gpu)
+        return self._most_speedups[key]
 
     def speedup(self, workload: Workload, setting: Setting) -> float:
         """By which the caller's observations correct the speed."""

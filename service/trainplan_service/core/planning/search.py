@@ -146,7 +146,8 @@ class Search:
         if least_state_bytes(written.workload, placement) > offer.room.gpu_bytes:
             return None
         placement = written.place(placement)
-        speed, most_speedup = estimator.speed(written.workload, offer.gpu), estimator.most_speedup(written.workload)
+        speed = estimator.speed(written.workload, offer.gpu)
+        most_speedup = estimator.most_speedup(written.workload, offer.gpu)
         moved = speed.transfers(placement, self.network_gbps(rental))
         estimator.work += WORK_OF_A_PLACEMENT
         best = None

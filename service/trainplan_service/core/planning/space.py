@@ -140,10 +140,13 @@ class Space:
 
     def kinds_of_placement(self, offer: Offer) -> Iterator[Placement]:
         """One for each combination of what a file's habits may depend on."""
-        shardings = [*self.abilities.shardings, *self.abilities.shardings_when_split]
+        shardings = list(dict.fromkeys([*self.abilities.shardings, *self.abilities.shardings_when_split]))
+        cuts = dict.fromkeys((min(split.tensor, 2), min(split.context, 2)) for split in self.splits)
         for offload, sharding in self._offloads_and_shardings(shardings, offer.may_offload):
-            for gpus, policy in product((1, 2), self.policies):
-                yield Placement(gpus=gpus, sharding=sharding, offload=offload, checkpointing=policy)
+            for gpus, (tensor, context), policy in product((1, 2), cuts, self.policies):
+                yield Placement(
+                    gpus=gpus, tensor=tensor, context=context, sharding=sharding, offload=offload, checkpointing=policy
+                )
 
     def _offloads_and_shardings(
         self, shardings: Sequence[Sharding], may_offload: bool

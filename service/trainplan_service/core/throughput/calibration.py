@@ -105,20 +105,26 @@ def correction(observations: Sequence[Observed], setting: Setting) -> Correction
     mean = _weighted_mean([each.error for each in observations], weights)
     scatter = _weighted_mean([(each.error - mean) ** 2 for each in observations], weights)
     nearest = min(variances)  # A team's runs share their errors, so many are no surer than the nearest.
-    # The model itself says that the error is 0, give or take STACK_SPREAD. That pulls the mean towards 0.
-    trust = STACK_SPREAD**2 / (STACK_SPREAD**2 + nearest)
-    return Correction(factor=exp(trust * mean), variance=nearest + scatter)
+    return Correction(factor=exp(_trust(nearest) * mean), variance=nearest + scatter)
 
 
-def largest_factor(observations: Sequence[Observed]) -> float:
-    """No setting's correction is above this, so a search can bound its speeds by it.
+def _trust(variance: float) -> float:
+    """The model itself says that the error is 0, give or take STACK_SPREAD. That pulls an observed error towards 0."""
+    return STACK_SPREAD**2 / (STACK_SPREAD**2 + variance)
+
+
+def largest_factor(observations: Sequence[Observed], on_gpu: Gpu) -> float:
+    """No correction on this GPU is above this, so a search can bound its speeds by it.
 
     Runs of one setting always weigh the same, so they count by their mean.
     """
     errors: dict[tuple[int, Placement, int], list[float]] = {}
     for (gpu, placement, batch), error in observations:
         errors.setdefault((id(gpu), placement, batch), []).append(error)
-    return exp(max([0.0, *(sum(each) / len(each) for each in errors.values())]))
+    largest_mean = max([0.0, *(sum(each) / len(each) for each in errors.values())])
+    was_observed = any(each.setting.gpu == on_gpu for each in observations)
+    least_variance = REPEAT_SPREAD**2 + (0 if was_observed else SPREAD_PER_DIFFERENCE**2 * OTHER_GPU_DIFFERENCES)
+    return exp(_trust(least_variance) * largest_mean)
 
 
 def narrowed(low: float, high: float, variance: float) -> Range:
