@@ -84,6 +84,8 @@ def every_layout(request, instance):
             }
             hardware = {name: instance[name] for name in ("gpu", "gpus_per_node", "network_gbps", "host_memory_bytes")}
             for (sharding, offload), on in product(engines, [False, True]):
+                if gpus == 1 and offload == "none" and sharding != "ddp":
+                    continue  # One GPU is not given an engine only for its casts.
                 yield batch, batch | hardware | {"sharding": sharding, "offload": offload, "gradient_checkpointing": on}
 
 

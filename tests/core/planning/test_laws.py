@@ -19,9 +19,9 @@ def test_a_layout_sent_back_gives_the_same_figures(trainer):
     seen = [{"layout": {"gpu": "h100", "gpu_count": 8, "sharding": "fsdp"}, "tokens_per_second_per_gpu": 5000}]
     answer = call("plan", REQUEST, run={"dataset_examples": 9000, "trainer": trainer}, observations=seen)
     for plan in (answer["plan"], *answer["alternatives"]):
-        assert plan["memory"] == call("memory", job=JOB, layout=plan["layout"])
+        assert plan["memory"] == call("memory", job=plan["job"], layout=plan["layout"])
         assert plan["memory"]["verdict"] == "VERDICT_FITS"
-        assert plan["throughput"] == call("throughput", job=JOB, layout=plan["layout"], observations=seen)
+        assert plan["throughput"] == call("throughput", job=plan["job"], layout=plan["layout"], observations=seen)
         assert plan["hours"] == pytest.approx(
             plan["schedule"]["executed_steps"] * plan["throughput"]["step_seconds"] / 3600
         )

@@ -170,7 +170,7 @@ class Space:
             return False
         if sharding == "ddp":
             return gpus == 1 or self.abilities.replicates_on_several_gpus
-        if gpus == 1 and placement.offload == "none":  # Sharding would only add buffers.
+        if gpus == 1 and placement.offload == "none":  # There is nothing to shard.
             return False
         if sharding == "hybrid" and placement.per_node == gpus:  # On one node it is the same as fsdp.
             return False
