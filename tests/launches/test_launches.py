@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.configs.helpers import launch
+from tests.core.configs.helpers import check, launch
 from trainplan_service.core.launch_files import write_configs
 
 HERE = Path(__file__).parent
@@ -24,7 +24,7 @@ TRAINERS = {"axolotl": "axolotl", "llama_factory": "transformers"}
 CONFIG = {
     "model_type": "llama", "vocab_size": 258, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
     "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256, "bos_token_id": 0,
-    "eos_token_id": 1, "tie_word_embeddings": False,
+    "eos_token_id": 1, "tie_word_embeddings": False, "attention_bias": True,
 }  # fmt: skip
 EXAMPLES, LENGTH = 22, 128
 BATCH = {"per_device_batch_size": 2, "gradient_accumulation_steps": 2}
@@ -39,6 +39,8 @@ CASES = {
     "orpo": ({"stage": "orpo"}, {}, {}),
     "two_ranks": ({"precision": "fp32"}, {"epochs": 2}, {"gpu_count": 2}),
 }
+# On two ranks, Axolotl asks CUDA whether the GPUs can reach each other, so it cannot run on the CPU.
+LAUNCHES = [(name, case) for name in ENVIRONMENTS for case in CASES if (name, case) != ("axolotl", "two_ranks")]
 
 
 def run(name, command, folder, in_bf16=False):
@@ -66,16 +68,11 @@ def run(name, command, folder, in_bf16=False):
     return done.stdout
 
 
-@pytest.fixture(scope="module", params=ENVIRONMENTS)
-def name(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def model(name, tmp_path_factory):
+def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     (folder / "config.json").write_text(json.dumps(CONFIG))
-    run(name, f"python {HERE / 'make_model.py'} .", folder)
+    run("llama_factory", f"python {HERE / 'make_model.py'} .", folder)  # It has the older transformers.
     return folder
 
 
@@ -98,7 +95,7 @@ def planned_files(name, case):
     return planned, write_configs(planned, [name])[0]
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("name", "case"), LAUNCHES)
 def test_the_files_take_the_predicted_steps_and_save_the_model(name, model, case, tmp_path):
     planned, configs = planned_files(name, case)
     rows = [json.dumps(example(index, name, planned.stage)) for index in range(EXAMPLES)]
@@ -129,6 +126,26 @@ def test_the_files_take_the_predicted_steps_and_save_the_model(name, model, case
     assert saved.read_bytes() != (model / "model.safetensors").read_bytes()
 
 
+def test_axolotl_casts_the_weights_that_its_file_is_read_to_cast(model, tmp_path):
+    """The model's attention has biases, which stand for the weights that are neither embeddings nor norms."""
+    common = f"base_model: {model}\ndatasets: [{{path: x}}]\nlearning_rate: 1e-4\nbf16: true\nsequence_len: 128\n"
+    adapters = "lora_r: 8\nlora_alpha: 8\nlora_target_linear: true\nlora_mlp_kernel: false\n"
+    files = {
+        "full.yaml": common,
+        "lora.yaml": common + adapters + "adapter: lora",
+        "qlora.yaml": common + adapters + "adapter: qlora\nload_in_4bit: true",
+        "lora_in_4bit.yaml": common + adapters + "adapter: lora\nload_in_4bit: true",
+    }
+    for filename, content in files.items():
+        (tmp_path / filename).write_text(content)
+    output = run("axolotl", f"python {HERE / 'axolotl_dtypes.py'} {' '.join(files)}", tmp_path)
+    jobs = {filename: check(content, job={"hf_config": CONFIG}).job for filename, content in files.items()}
+    assert json.loads(output.splitlines()[-1]) == {
+        filename: {"quantized": job.method == "qlora", "fp32_weights": sorted(job.fp32_weights)}
+        for filename, job in jobs.items()
+    }
+
+
 def test_omegaconf_reads_a_models_name_as_it_is_written(tmp_path):
     for folder, wanted in (("${oc.env:HOME}", "${oc.env:HOME}/Llama-3.2-1B"), ("a${b", "FILL_IN_MODEL")):
         planned = launch({"model": f"{folder}/Llama-3.2-1B", "sequence_length": LENGTH})
@@ -137,6 +154,7 @@ def test_omegaconf_reads_a_models_name_as_it_is_written(tmp_path):
         assert f"'model_name_or_path': '{wanted}'" in run("llama_factory", f'python -c "{code}"', tmp_path)
 
 
+@pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_the_written_requirements_are_the_ones_that_ran(name, tmp_path):
     _, configs = planned_files(name, "qlora")
     pins = {line for line in configs[-1].content.splitlines() if not line.startswith("#")}
