@@ -100,9 +100,11 @@ def _memory(answer: Answer) -> list[str]:
 def _remedies(memory: Answer) -> str:
     def flags(remedy: Answer) -> str:
         fields = remedy.get("job", {}) | remedy.get("layout", {})
-        return " ".join(
-            f"--{name.replace('_', '-')}={shown(name, value).replace(',', '')}" for name, value in fields.items()
-        )
+        fields |= {f"layout.engine.{name}": value for name, value in fields.pop("engine", {}).items()}
+        return " ".join(f"--{name.replace('_', '-')}={typed(name, value)}" for name, value in fields.items())
+
+    def typed(name: str, value: Any) -> str:
+        return str(value) if name.endswith("bytes") else shown(name, value).replace(",", "")
 
     items = (f"{each['description']} ({size(each['required_bytes'])}): {flags(each)}" for each in memory["remedies"])
     return bullets("To make it fit", items)

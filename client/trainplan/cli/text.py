@@ -7,6 +7,7 @@ from typing import Any
 
 WIDTH = 100
 GAP = "  "  # between columns
+ENUM_PREFIXES = {"peak_host_phase": "PEAK_PHASE_", "evaluation_loss": "LOSS_", "fp32_weights": "WEIGHT_KIND_"}
 PERCENTAGES = "model_flops_utilization", "scaling_efficiency"
 
 
@@ -35,8 +36,9 @@ def shown(name: str, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(shown(name, item) for item in value)
-    if isinstance(value, str):  # an enum is named after its field
-        return value.removeprefix(name.upper() + "_").lower() if value.startswith(name.upper() + "_") else value
+    if isinstance(value, str):  # Most enums are named after their field.
+        prefix = ENUM_PREFIXES.get(name, name.upper() + "_")
+        return value.removeprefix(prefix).lower() if value.startswith(prefix) else value
     if name.endswith("bytes"):
         return size(value)
     if name.endswith("usd") or name.startswith("usd"):
@@ -80,5 +82,6 @@ def _wrap(cell: str, width: int) -> list[str]:
 
 
 def bullets(title: str, items: Iterable[str]) -> str:
-    lines = [textwrap.fill(printable(item), WIDTH, initial_indent="  - ", subsequent_indent="    ") for item in items]
+    wrapper = textwrap.TextWrapper(WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+    lines = [wrapper.fill(printable(item)) for item in items]
     return "\n".join([f"{title}:", *lines]) if lines else ""
