@@ -108,3 +108,18 @@ def test_an_unknown_host_is_warned_about_when_it_holds_more_than_a_gpu(give_habi
     node = offer(gpus_per_node=16)
     assert "host_memory_unknown" not in codes(ask(node, fixed={"gpu_count": 16})["warnings"])
     assert "host_memory_unknown" in codes(ask(node, fixed={"gpu_count": 16} | room_for(12 * WHOLE_MODEL))["warnings"])
+
+
+@pytest.mark.parametrize(("model", "method"), [("Llama-3.1-8B", "lora"), ("Llama-3.1-70B", "qlora")])
+def test_a_plan_is_made_again_for_a_setting_that_its_file_cannot_avoid(model, method):
+    """torchtune has no autocast, so fp32 adapters need fp32 copies of their inputs."""
+    job = {"model": model, "method": method, "sequence_length": 2048}
+    answer = call("plan", job=job, run={"dataset_examples": 50_000, "trainer": "torchtune"}, target_batch_size=128)
+    plan = answer["plan"]
+    assert plan["job"]["autocast"] is False
+    [message] = [each["message"] for each in answer["warnings"] if each["code"] == "config_needs_more_memory"]
+    assert "no autocast for job.autocast" in message
+    assert_is_sent_back_true(plan)
+    hardware = {name: plan["layout"][name] for name in ("gpu", "gpu_count")}
+    checked = call("check", content=plan["configs"][0]["content"], job={"model": model}, layout=hardware)
+    assert checked["memory"]["verdict"] == "VERDICT_FITS"

@@ -22,9 +22,8 @@ from trainplan_service.core.throughput.estimate import speed_of, throughput_of
 from trainplan_service.core.trainers.schedule import schedule_warnings
 
 
-def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: Catalog) -> PlanRunResponse:
-    plan = _plan(search, best)
-    launch = Launch(
+def launch_of(search: Search, best: Candidate, plan: Plan, catalog: Catalog) -> Launch:
+    return Launch(
         layout=plan.layout,
         run=search.dataset.run,
         schedule=plan.schedule,
@@ -35,7 +34,11 @@ def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: 
         hours_high=plan.hours_high,
         catalog=catalog,
     )
-    plan.configs, about_configs = write_configs(launch, search.request.config_formats)
+
+
+def feasible(search: Search, best: Candidate, others: list[Candidate], catalog: Catalog) -> PlanRunResponse:
+    plan = _plan(search, best)
+    plan.configs, about_configs = write_configs(launch_of(search, best, plan, catalog), search.request.config_formats)
     about_steps = schedule_warnings(search.dataset, _batch(best), plan.schedule)
     return PlanRunResponse(
         feasible=True,
