@@ -136,7 +136,10 @@ def _report_fp32_copies(source: Source, reading: Reading) -> None:
     if isinstance(source.peek(key := "data_types.keep_in_fp32_modules"), list):
         reading.mark_unmodeled(source, key, "adds")
     # Stage 0 is estimated as DDP, which keeps no masters beside 16-bit weights. DeepSpeed does.
-    is_loaded_in_16_bits = reading.weights is not None and reading.weights.value != "fp32"
+    if precision := reading.value("job.precision"):
+        is_loaded_in_16_bits = precision in ("bf16", "fp16")
+    else:
+        is_loaded_in_16_bits = reading.weights is not None and reading.weights.value != "fp32"
     trains_all = reading.value("job.method") in (None, "full")
     if reading.value("layout.sharding") == "ddp" and computes_in_16_bits and is_loaded_in_16_bits and trains_all:
         reading.report_unmodeled(f"{source.label}zero_optimization.stage", "adds")
