@@ -160,6 +160,7 @@ def test_skypilots_disk_holds_the_checkpoints():
      {"fsdp_config.fsdp_reshard_after_forward": "HYBRID_SHARD", "parallelism_config": None}),
     ("lightning", HYBRID, {"reshard_after_forward": False}, {"sharding_strategy": "_HYBRID_SHARD_ZERO2"}),
     ("lightning", ZERO3, {"reduce_bucket_size": 5}, {"reduce_bucket_size": 5, "sub_group_size": 10**9}),
+    ("lightning", ZERO3 | {"offload": "all"}, {}, {"pin_memory": True, "overlap_comm": False}),
     ("megatron", {}, {"grad_reduce_in_bf16": True}, {"grad-reduce-in-bf16": True}),
 ])  # fmt: skip
 def test_engine_settings_are_written(name, layout, settings, wanted):
@@ -178,6 +179,8 @@ def test_engine_settings_are_written(name, layout, settings, wanted):
     ("training_arguments", QLORA | {"sequence_length": 8}, FSDP, "each_gpu for layout.loading"),
     ("training_arguments", {"precision": "fp16"}, {}, "fp32 weights under fp16 autocast for job.precision"),
     ("trl", QLORA | {"precision": "bf16_mixed"}, ZERO3, "a base in 16 bits for job.precision"),
+    ("trl", QLORA | {"quantization": "int8"}, FSDP, "nf4_double for job.quantization"),
+    ("trl", {}, FSDP | {"offload": "all", "engine": EngineSettings(pin_memory=False)}, "true for layout.engine.pin_"),
     ("trl", {}, HYBRID | {"engine": EngineSettings(fsdp_version=2)}, "1 for layout.engine.fsdp_version"),
     ("lightning", {}, ZERO3 | {"engine": EngineSettings(max_live_parameters=5)}, "1000000000 for layout.engine.max_"),
     ("lightning", LORA | {"precision": "fp16", "autocast": False}, {}, "pure fp16, for job.autocast"),
@@ -185,6 +188,17 @@ def test_engine_settings_are_written(name, layout, settings, wanted):
 def test_what_is_not_written_as_planned_is_named(name, job, layout, substitute):
     model = {"model": "meta-llama/Llama-3.1-70B"}
     assert substitute in write(name, model | job, **layout)[1][-1].message
+
+
+def test_lightning_says_when_deepspeed_takes_fewer_steps():
+    def messages(examples, sharding, **run):
+        run |= {"trainer": "lightning", "dataset_examples": examples, "epochs": 2}
+        batch = {"gpu_count": 2, "per_device_batch_size": 2, "gradient_accumulation_steps": 3}
+        return [each.message for each in write("lightning", run=run, sharding=sharding, **batch)[1]]
+
+    # Lightning 2.6.6 with DeepSpeed 0.20.3 took 6 steps on two CPU ranks, and 8 under DDP.
+    assert "takes 6 steps where the schedule has 8." in messages(37, "zero2")[0]
+    assert messages(37, "ddp") == messages(36, "zero2") == messages(37, "zero2", max_steps=5) == []
 
 
 def test_a_script_says_when_it_cannot_pack():

@@ -82,6 +82,9 @@ def random_launch(rng, name):
     if sharding in ("fsdp", "hybrid") and rng.random() < 0.3:
         layout[rng.choice(["tensor_parallel_size", "context_parallel_size"])] = 2
     run = mostly({}, [{"max_steps": 20}, {"epochs": 2}, {"validation_fraction": 0.1}]) | {"warmup_ratio": 0.1}
+    if tune and job["method"] == "full":
+        run.pop("max_steps", None)  # A plan then allows for a checkpoint between epochs, which the file may not have.
+    run["packing"] = name not in LEFT_TO_CALLER and rng.random() < 0.25
     return with_habits(launch(job, run | {"trainer": TRAINERS.get(name, "transformers")}, **layout), name)
 
 
@@ -162,6 +165,8 @@ def fields(job, layout):
         found["lora_targets"] = {"all-linear"}
     if layout.sharding != "ddp" and job.method == "full" and job.autocast:
         found |= {"precision": f"{job.precision}_mixed", "autocast": None}  # The engine makes fp32 weights.
+    if layout.gradient_accumulation_steps == 1:
+        found["keep_whole_gradients"] = False
     if layout.sharding == "hybrid" and layout.gpu_count <= 8:
         found["sharding"] = "fsdp"
     return {name: value for name, value in found.items() if name not in NOT_IN_FILES}

@@ -96,7 +96,7 @@ def _settings_in_use(draft: Draft) -> list[str]:
     """Those of the layout's engine, which ignores the others. deepspeed.json takes all of DeepSpeed's from the plan."""
     sharding = draft.as_written("layout.sharding")
     if sharding in FSDP:
-        return list(FSDP_SETTINGS)
+        return [*FSDP_SETTINGS, "pin_memory"]
     if sharding in DEEPSPEED and not draft.spec.names_deepspeed_file:
         return [name for name in EngineOptions._fields if name not in FSDP_SETTINGS + MEGATRON_SETTINGS]
     return []

@@ -10,8 +10,8 @@ from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.trainers.transformers import script
 
-# DeepSpeedStrategy has a keyword for these. Its own sub_group_size is 1e12, and its overlap_comm is on.
-DEEPSPEED_SETTINGS = ("reduce_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size")
+# DeepSpeedStrategy has a keyword for these. Its own sub_group_size is 1e12, it overlaps, and it pins nothing.
+DEEPSPEED_SETTINGS = ("reduce_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size", "pin_memory")
 IS_LAYER = "type(each).__name__ in module.model._no_split_modules"
 IS_ADAPTER = "isinstance(each, torch.nn.Linear) and each.weight.requires_grad"
 

@@ -67,7 +67,7 @@ def load_model(draft: Draft, job: Job, release: Release, *, dtype: str, fp32_ada
     if labels:
         code["ignore_mismatched_sizes"] = "True"  # The checkpoint's head may have other labels.
     if job.method == "qlora":
-        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(job, dtype))}")
+        lines.append(f"quantization = {call('BitsAndBytesConfig', _quantization_keys(draft, job, dtype))}")
         code["quantization_config"] = "quantization"
     pretrained = f"model = {call(f'{model_class}.from_pretrained', keys, code, first='model_name')}"
     if job.method == "full":
@@ -102,13 +102,14 @@ def _add_adapters(draft: Draft, job: Job, dtype: str, in_fp32: bool) -> list[str
     return lines
 
 
-def _quantization_keys(job: Job, dtype: str) -> dict[str, Any]:
-    if job.quantization == "int8":
+def _quantization_keys(draft: Draft, job: Job, dtype: str) -> dict[str, Any]:
+    quantization = write_arguments.quantization(draft, job)
+    if quantization == "int8":
         return {"load_in_8bit": True}
     return {
         "load_in_4bit": True,
         "bnb_4bit_quant_type": "nf4",
-        "bnb_4bit_use_double_quant": job.quantization == "nf4_double",
+        "bnb_4bit_use_double_quant": quantization == "nf4_double",
         "bnb_4bit_compute_dtype": COMPUTE_DTYPES.get(str(job.precision), "bfloat16"),
         "bnb_4bit_quant_storage": dtype,  # Sharding needs one dtype throughout.
     }

@@ -6,12 +6,12 @@ from trainplan_service.core.batch.releases import OLDEST, Release, at_release
 from trainplan_service.core.configs.keys import name_of
 from trainplan_service.core.configs.writing.draft import Draft
 from trainplan_service.core.configs.writing.learning_rate import learning_rate
-from trainplan_service.core.hardware import FSDP
+from trainplan_service.core.hardware import FSDP, SHARDS_WEIGHTS
 from trainplan_service.core.launchers import deepspeed
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.fsdp import loads_on_one_rank
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
-from trainplan_service.core.schema.job import Job, Precision
+from trainplan_service.core.schema.job import Job, Precision, Quantization
 from trainplan_service.core.trainers.transformers.keys import BATCH_KEYS, OPTIMIZERS
 
 # The releases of transformers in which a key first works.
@@ -47,6 +47,14 @@ def precision(draft: Draft, job: Job) -> Precision:
         draft.substitute("job.precision", SIXTEEN_BITS[job.precision], "a base in 16 bits")
         return SIXTEEN_BITS[job.precision]
     return job.precision or "bf16_mixed"
+
+
+def quantization(draft: Draft, job: Job) -> Quantization | None:
+    """Only 4-bit weights can be packed into floats, which is all that an engine can shard."""
+    if job.quantization == "int8" and draft.launch.layout.sharding in SHARDS_WEIGHTS:
+        draft.substitute("job.quantization", "nf4_double")
+        return "nf4_double"
+    return job.quantization
 
 
 def load_dtype(draft: Draft, job: Job) -> str:

@@ -90,9 +90,10 @@ def _write_model(draft: Draft, job: Job) -> dict[str, Any]:
     if job.method != "full":
         keys |= draft.write_keys(LORA_KEYS)
         keys |= {"lora_alpha": script.lora_alpha(job), "lora_target_modules": script.targets(job)}
-    if job.method == "qlora" and job.quantization == "int8":
+    quantization = write_arguments.quantization(draft, job)
+    if quantization == "int8":
         keys["load_in_8bit"] = True
     elif job.method == "qlora":
-        keys |= {"load_in_4bit": True, "use_bnb_nested_quant": job.quantization == "nf4_double"}
+        keys |= {"load_in_4bit": True, "use_bnb_nested_quant": quantization == "nf4_double"}
         keys["bnb_4bit_quant_storage"] = keys["dtype"]  # Sharding needs one dtype throughout.
     return keys
