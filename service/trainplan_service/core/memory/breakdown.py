@@ -91,7 +91,7 @@ def explain_memory(answer: EstimateMemoryResponse, memory: Footprint, peak: Peak
 def _holes(memory: Footprint, batch: int) -> str:
     lost = lost_bytes(memory.holes, batch)
     holes = " + ".join(f"{gib(size)} {cause}" for cause, size in lost.items() if size)
-    if freed := memory.peak(batch) - memory.peak_after_loading(batch):
+    if freed := memory.freed_after_loading(batch):
         return f"max({holes} - {gib(freed)} freed after loading, {gib(lost.get('loading', 0))} loading)"
     return holes
 

@@ -10,6 +10,7 @@ from trainplan_service.core.memory.allocator import SizedHole, lost_bytes
 from trainplan_service.core.memory.evaluating import evaluation_batch, evaluation_of
 from trainplan_service.core.memory.moments import Moment, Moments, moments
 from trainplan_service.core.memory.shares import Term
+from trainplan_service.core.memory.whole_model import LOADS_ON_EACH_GPU
 from trainplan_service.core.models.description import HALF
 from trainplan_service.core.models.dimensions import Lengths, Scale
 from trainplan_service.core.schema.estimates import Verdict
@@ -41,6 +42,7 @@ class Footprint(NamedTuple):
     paged: int
     host_fixed: int  # bytes on each node
     host_per_example: int
+    loads_whole_model: bool
 
     @property
     def outside(self) -> int:
@@ -53,14 +55,16 @@ class Footprint(NamedTuple):
     def fullest_line(self, batch: int) -> Line:
         return max(self.lines, key=lambda line: line.bytes(batch))
 
-    def peak_after_loading(self, batch: int) -> int:
-        return max([line.bytes(batch) for line in self.lines if line.moment.phase != "loading"])
+    def freed_after_loading(self, batch: int) -> int:
+        """By how much the peak of loading is above every later one."""
+        if not self.loads_whole_model:
+            return 0
+        return self.peak(batch) - max([line.bytes(batch) for line in self.lines if line.moment.phase != "loading"])
 
     def fragmentation(self, *, batch: int) -> int:
         """The steps' holes lie on top of their own peak. A whole model that was only loaded is gone by then."""
         lost = lost_bytes(self.holes, batch)
-        freed_after_loading = self.peak(batch) - self.peak_after_loading(batch)
-        return max(sum(lost.values()) - freed_after_loading, lost.get("loading", 0))
+        return max(sum(lost.values()) - self.freed_after_loading(batch), lost.get("loading", 0))
 
     def required(self, *, batch: int) -> int:
         return self.peak(batch) + self.outside + self.fragmentation(batch=batch)
@@ -103,6 +107,7 @@ def footprint(workload: Workload, placement: Placement, accumulation: int, eval_
         paged=found.paged,
         host_fixed=placement.per_node * found.host,
         host_per_example=placement.per_node * workload.rows * offloaded_per_row,
+        loads_whole_model=placement.loading in LOADS_ON_EACH_GPU,
     )
 
 

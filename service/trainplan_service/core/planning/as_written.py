@@ -1,6 +1,5 @@
 """The job and the layout as the first trainer's written file runs them, which is what a plan must be true of."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.configs.habits import Circumstances, Habits
 from trainplan_service.core.configs.spec import FormatSpec
 from trainplan_service.core.hardware import EngineOptions, Placement, engine_options, given_settings
+from trainplan_service.core.planning.space import Offer, Space
 from trainplan_service.core.schema.common import Given
 from trainplan_service.core.schema.job import EngineSettings, Layout
 from trainplan_service.core.workload import Workload, vary_job
@@ -34,6 +34,7 @@ class AsWritten:
         self.fixed = fixed
         self._written: dict[tuple[Any, ...], Written] = {}
         self._workloads: dict[tuple[Workload, str], Workload] = {}
+        self._of_offers: dict[tuple[Workload, bool], list[Workload]] = {}
 
     def of(self, workload: Workload, placement: Placement) -> Written:
         several_gpus, checkpointing = placement.gpus > 1, placement.checkpointing is not None
@@ -57,9 +58,13 @@ class AsWritten:
             self._written[key] = self._with(self.launched.habits(circumstances), workload)
         return self._written[key]
 
-    def workloads(self, workload: Workload, placements: Iterable[Placement]) -> list[Workload]:
-        """Each that some of the placements would run."""
-        return list(dict.fromkeys(self.of(workload, placement).workload for placement in placements))
+    def workloads(self, offer: Offer, space: Space) -> list[Workload]:
+        """Each that some layout on the offer would run."""
+        key = (offer.workload, offer.may_offload)
+        if key not in self._of_offers:
+            found = (self.of(offer.workload, placement).workload for placement in space.kinds_of_placement(offer))
+            self._of_offers[key] = list(dict.fromkeys(found))
+        return self._of_offers[key]
 
     def _with(self, habits: Habits, workload: Workload) -> Written:
         """What `fixed` names stays as the caller gave it."""

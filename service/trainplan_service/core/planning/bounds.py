@@ -43,7 +43,7 @@ class Bounds:
         # A file's habits differ from one layout to another, and can change the speed.
         self._speeds: list[tuple[Speed, float]] = [
             (estimator.speed(workload, offer.gpu), estimator.most_speedup(workload, offer.gpu))
-            for workload in files.workloads(offer.workload, space.kinds_of_placement(offer))
+            for workload in files.workloads(offer, space)
         ]
         self.computing_seconds = cache(self._computing_seconds)
         self.micro_seconds = cache(self._micro_seconds)
