@@ -51,6 +51,13 @@ def test_fp32_weights(keys, version, kinds):
     assert set(read(keys, version).job.fp32_weights) == kinds
 
 
+def test_a_warning_names_the_key_that_spares_the_experts():
+    keys, experts = QLORA + "lora_target_modules: [q_proj]\n", {"model": "Qwen3-30B-A3B"}
+    assert "experts_in_fp32" in codes(read(keys, job=experts).warnings)
+    assert "experts_in_fp32" not in codes(read(keys + "quantize_moe_experts: true", job=experts).warnings)
+    assert "experts_in_fp32" not in codes(read(keys).warnings)
+
+
 def test_only_qlora_is_quantised_in_four_bits():
     keys = LORA + "load_in_4bit: true"
     assert (read(keys, "0.13").job.method, read(keys, "0.12").job.method) == ("lora", "qlora")
@@ -195,3 +202,15 @@ def test_automatic_bf16_may_be_emulated_on_an_older_card():
 ])  # fmt: skip
 def test_keys_that_are_not_harmless(keys, wanted):
     assert unmodeled(read(keys)) == wanted
+
+
+@pytest.mark.parametrize(("keys", "model", "layout", "field", "offered"), [
+    (QLORA + FSDP + "gradient_checkpointing: true", "Llama-3.1-70B", {"gpu": "l4", "gpu_count": 8},
+     "loading", ["host_once"]),
+    (QLORA + "lora_target_modules: [q_proj]", "Qwen3-30B-A3B", {}, "fp32_weights", []),
+    (LORA + LIGER + EVALUATED + "eval_batch_size: 256", "Llama-3.2-1B", {}, "evaluation_loss", []),
+])  # fmt: skip
+def test_no_remedy_asks_for_what_no_key_gives(keys, model, layout, field, offered):
+    memory = read(keys, job={"model": model}, **layout).memory
+    changes = [{**(each.job or {}), **(each.layout or {})} for each in memory.remedies]
+    assert (memory.verdict, [each[field] for each in changes if field in each]) == ("does_not_fit", offered)

@@ -46,6 +46,7 @@ def test_a_large_model_under_fsdp_needs_the_variables():
     large = {"job": {"model": "meta-llama/Llama-3.1-70B"}, "gpu_count": 8}
     plain = read(BF16 + FSDP, **large)
     assert (plain.memory.verdict, plain.memory.peak_phase) == ("does_not_fit", "loading")
+    assert not [each for each in plain.memory.remedies if "loading" in (each.layout or {})]
     assert "loads_on_each_gpu" in codes(plain.warnings)
     assert read(BF16 + ONE_RANK, **large).memory.verdict == "unknown"
     assert read(BF16, ACCELERATE, **large).memory.verdict == "fits"

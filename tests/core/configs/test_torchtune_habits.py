@@ -33,3 +33,11 @@ def test_fsdp2_may_keep_its_gathered_weights():
 ])  # fmt: skip
 def test_keys_that_are_not_harmless(keys, adding):
     assert [key for key, (adds, _) in unmodeled(check(BASE + FULL + keys)).items() if adds] == adding
+
+
+def test_no_remedy_asks_it_to_save_a_full_model_in_shards():
+    memory = check(BASE + FULL + "epochs: 2", gpu_count=4, host_memory_bytes=2**30).memory
+    assert (memory.verdict, [each for each in memory.remedies if "saving" in (each.layout or {})]) == (
+        "does_not_fit",
+        [],
+    )

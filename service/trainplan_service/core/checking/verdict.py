@@ -80,6 +80,8 @@ def _changes(remedy: Remedy) -> dict[str, Any]:
 
 def _under_habits(remedy: Remedy, checked: Checked) -> Remedy | None:
     """With the figure that this trainer would reach, or None if it would still not run."""
+    if checked.setup.reading.habits.rules_out(_changes(remedy), checked.setup.job, checked.setup.layout):
+        return None
     try:
         after = checked.estimate_with(_changes(remedy))
         can_load_so = checked.can_load_as(_changes(remedy))

@@ -4,8 +4,8 @@ A reader cannot state these as it reads, because an attachment or the request ma
 the batch. So it leaves a Habits in `reading.habits`, which is asked once all of that is settled.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainplan_service.core.configs.reading.options import Options, Setting
 from trainplan_service.core.models.config import Architecture
@@ -81,6 +81,10 @@ class Habits:
 
     def keep_whole_gradients(self, resolved: Resolved) -> Setting | None:
         return None
+
+    def rules_out(self, changes: Mapping[str, Any], job: Job, layout: Layout) -> bool:
+        """Whether a remedy sets a field, by its path, to a value that no file of this trainer gives it."""
+        return False
 
     def review(self, resolved: Resolved) -> None:
         """Last of all, report what no field holds: an unmodelled key, a run that cannot start, or a refusal."""

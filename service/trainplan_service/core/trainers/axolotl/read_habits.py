@@ -1,13 +1,14 @@
 """Axolotl's habits under the keys of a file, once its run is resolved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.configs.reading.habits import Resolved
 from trainplan_service.core.configs.reading.options import Setting, usual
 from trainplan_service.core.hardware import FSDP, engine_options
-from trainplan_service.core.schema.job import WeightKind
+from trainplan_service.core.schema.job import Job, Layout, WeightKind
 from trainplan_service.core.trainers.axolotl import habits, releases
 from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
 from trainplan_service.core.workload import SIXTEEN_BIT_WEIGHTS
@@ -134,12 +135,23 @@ class AxolotlHabits(TrainerHabits):
             return checkpoints if checkpoints and checkpoints.value == "all_on_host" else usual("weights_on_host")
         return checkpoints
 
+    def rules_out(self, changes: Mapping[str, Any], job: Job, layout: Layout) -> bool:
+        if changes.get("layout.loading") == "sharded" and layout.sharding in FSDP:
+            return True
+        if changes.get("layout.saving") == "sharded" and layout.sharding in FSDP and job.method == "full":
+            return True
+        undoes_preparation = "job.fp32_weights" in changes and "others" in job.fp32_weights
+        return undoes_preparation or "job.evaluation_loss" in changes
+
     def review(self, resolved: Resolved) -> None:
         super().review(resolved)
         job, layout, reading = resolved.job, resolved.layout, resolved.reading
         trains_loaded_weights = job.method == "full" and (layout.sharding == "ddp" or _uses_fsdp2(resolved))
         if job.precision == "fp16" and trains_loaded_weights:
             reading.cannot_start("Axolotl loads the weights in fp16, and their gradients cannot be unscaled.")
+        if job.method == "qlora" and "others" in job.fp32_weights and resolved.architecture.shape.num_local_experts:
+            message = "Axolotl casts the experts to fp32, as it does not quantise them; set quantize_moe_experts."
+            reading.warn("experts_in_fp32", message)
         if job.quantization == "int8" and layout.sharding == "zero3":  # It leaves integer weights whole.
             reading.report_unmodeled("load_in_8bit", "adds")
         if job.method == "qlora" and job.quantization != "int8" and _uses_fsdp2(resolved):

@@ -1,13 +1,15 @@
 """LLaMA-Factory's habits under the keys of a file, once its run is resolved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from trainplan_service.core.configs.keys import SAVED_IN_FP32
 from trainplan_service.core.configs.reading.habits import Resolved
 from trainplan_service.core.configs.reading.options import Setting, usual
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.hardware import DEEPSPEED, FSDP
+from trainplan_service.core.schema.job import Job, Layout
 from trainplan_service.core.trainers.llama_factory.habits import casts_frozen_weights, loading_with_device_map
 from trainplan_service.core.trainers.llama_factory.keys import FSDP_VARIABLES, LIGER_MODEL_TYPES
 from trainplan_service.core.trainers.transformers.read_habits import TrainerHabits
@@ -71,6 +73,10 @@ class LlamaFactoryHabits(TrainerHabits):
                 # The other ranks fill a whole model with zeros (transformers 5.6, modeling_utils.py).
                 return resolved.options.loads_on_one_rank.gives("host_each_rank")
         return usual(loading_with_device_map(job, sharding))
+
+    def rules_out(self, changes: Mapping[str, Any], job: Job, layout: Layout) -> bool:
+        """Under FSDP, the best that it can do is to load on the host of every rank, which a warning explains."""
+        return "job.evaluation_loss" in changes or ("layout.loading" in changes and layout.sharding in FSDP)
 
     def review(self, resolved: Resolved) -> None:
         super().review(resolved)
