@@ -5,7 +5,7 @@ The casts and the loading are in Axolotl's loaders/model.py, and the saving is i
 
 from trainplan_service.core.batch.releases import Release
 from trainplan_service.core.configs.habits import Circumstances, Habits
-from trainplan_service.core.hardware import FSDP
+from trainplan_service.core.hardware import DEEPSPEED, FSDP
 from trainplan_service.core.models.config import Architecture
 from trainplan_service.core.schema.job import EngineSettings, Job, Loading, Saving, Sharding, WeightKind
 from trainplan_service.core.trainers.axolotl import releases
@@ -55,6 +55,9 @@ def written_habits(given: Circumstances) -> Habits:
         of_job["fp32_weights"] = unsharded_fp32_weights(job, given.sharding)
     elif job.precision in SIXTEEN_BIT_WEIGHTS and job.method == "full":
         of_job["autocast"] = False  # Its FSDP2 computes in the weights' own dtype.
+    if job.method == "full" and given.sharding in DEEPSPEED:
+        # The model is loaded in 16 bits, and DeepSpeed makes the fp32 copy.
+        of_job["precision"] = str(job.precision).removesuffix("_mixed")
     if job.loss == "fused_linear" and job.stage == "sft":
         of_job["evaluation_loss"] = "standard"
     of_layout: dict[str, object] = {"loading": _written_loading(given), "saving": _written_saving(given)}
