@@ -150,8 +150,11 @@ def is_as_planned(job, layout, memory, notices, answer):
         assert f"the plan needs {gib(memory.required_bytes)}," in warnings[0]
         return False
     assert fields(answer.job, answer.layout) == fields(job, layout)
-    for figure in ("required_bytes", "peak_host_bytes", "peak_phase"):
-        assert getattr(answer.memory, figure) == getattr(memory, figure), (figure, job, layout)
+    assert (answer.memory.required_bytes, answer.memory.peak_phase) == (memory.required_bytes, memory.peak_phase)
+    if answer.job.precision == job.precision:
+        assert answer.memory.peak_host_bytes == memory.peak_host_bytes
+    else:  # The file loads 16-bit weights where the plan allows for fp32 ones.
+        assert answer.memory.peak_host_bytes <= memory.peak_host_bytes
     return True
 
 
