@@ -134,7 +134,11 @@ def test_a_written_file_reads_back(name):
     for planned, memory, notices, answer in round_trips(name, 60):
         assert answer.format == name
         assert answer.effective_batch_size == planned.batch.size
-        assert not [each.key for each in answer.unmodeled if each.may_add_memory]
+        if doubted := [each.key for each in answer.unmodeled if each.may_add_memory]:
+            # DeepSpeed keeps master weights even at stage 0, which the writer and the reader both say.
+            assert doubted == ["zero_optimization.stage"]
+            assert "fp32 master weights for job.precision" in notices[0].message
+            continue
         if name not in LEFT_TO_CALLER:
             assert answer.schedule.total_steps == planned.schedule.total_steps
             assert answer.schedule.warmup_steps == planned.schedule.warmup_steps

@@ -33,6 +33,8 @@ def _write_zero(draft: Draft) -> dict[str, Any]:
     layout = draft.launch.layout
     if layout.sharding not in ZERO_STAGES:
         draft.refuse_unless("layout.offload", "none")
+        if draft.job and draft.job.method == "full" and draft.job.precision in ("bf16", "fp16"):
+            draft.substitute("job.precision", f"{draft.job.precision}_mixed", "fp32 master weights")
         return {"stage": 0}
     options, given = engine_options(layout.engine), given_settings(layout.engine)
     zero: dict[str, Any] = {
