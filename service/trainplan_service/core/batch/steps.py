@@ -76,7 +76,7 @@ def plan_whole_epochs(given: StepInputs, per_epoch: int) -> int:
     run, explanation = given.run, given.explanation
     if run.max_steps and not run.epochs:
         return given_max_steps(given, run.max_steps)
-    epochs = run.epochs or 1
+    epochs = run.epochs or Run.DEFAULT_EPOCHS
     if epochs != int(epochs):
         problem = f"is {epochs:g}, but {run.trainer} takes only whole epochs; give {ceil(epochs)}, with run.max_steps"
         raise RefusalError("TRAINER_WOULD_FAIL", "run.epochs", problem)

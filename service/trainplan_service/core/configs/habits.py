@@ -35,7 +35,7 @@ class Habits(NamedTuple):
 
 def may_take_several_epochs(run: Run) -> bool:
     """With max_steps, that depends on the batch."""
-    return (run.epochs or 1) > 1 or bool(run.max_steps)
+    return (run.epochs or Run.DEFAULT_EPOCHS) > 1 or bool(run.max_steps)
 
 
 def no_habits(circumstances: Circumstances) -> Habits:

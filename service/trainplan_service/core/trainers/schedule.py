@@ -90,7 +90,7 @@ class Dataset(NamedTuple):
         """The dataset's tokens times the epochs, as if no batch were padded or dropped."""
         if self.rows.tokens is None or not _counts_epochs(self.run):
             return None
-        epochs = rational(self.run.epochs or 1)
+        epochs = rational(self.run.epochs or Run.DEFAULT_EPOCHS)
         tokens = round_product(1, self.rows.tokens * epochs)
         if explanation:
             formula = f"round({exact_number(self.rows.tokens)} tokens x {exact_number(epochs)} epochs)"
@@ -159,7 +159,7 @@ def schedule_warnings(dataset: Dataset, batch: Batch, schedule: Schedule) -> lis
     if executed < schedule.total_steps:
         message = f"The trainer plans {schedule.total_steps:,} steps but takes {executed:,}."
         warnings.append(Notice(code="fewer_steps_than_planned", message=message))
-    rows, epochs, seen = dataset.rows.number, dataset.run.epochs or 1, schedule.examples_seen
+    rows, epochs, seen = dataset.rows.number, dataset.run.epochs or Run.DEFAULT_EPOCHS, schedule.examples_seen
     if rows and _counts_epochs(dataset.run) and seen + _expected_shortfall(dataset, batch) < rows * rational(epochs):
         epochs_run = seen * 100 // rows / 100  # rounded down, so that it never reads as the whole
         message = f"The run stops after {seen:,} examples, or {epochs_run:g} of its {epochs:g} epochs."
@@ -172,7 +172,7 @@ def schedule_warnings(dataset: Dataset, batch: Batch, schedule: Schedule) -> lis
 
 def _expected_shortfall(dataset: Dataset, batch: Batch) -> int:
     """The examples by which a run may miss its epochs without surprising anyone."""
-    epochs = dataset.run.epochs or 1
+    epochs = dataset.run.epochs or Run.DEFAULT_EPOCHS
     if dataset.run.drop_last:  # It was asked to drop the last batch of each epoch.
         return ceil(epochs) * batch.size
     if epochs != int(epochs) or dataset.trainer.rule.counts_samples_not_epochs:  # It ends on a whole step.

@@ -22,7 +22,7 @@ def count_steps(given: StepInputs) -> Steps:
     if run.max_steps:
         planned = given_max_steps(given, run.max_steps)
     else:
-        epochs = rational(run.epochs or 1)
+        epochs = rational(run.epochs or Run.DEFAULT_EPOCHS)
         planned = round_product(per_epoch, epochs)
         if explanation:
             explanation.add("total steps", f"round({per_epoch:,} x {exact_number(epochs)} epochs)", planned)

@@ -66,7 +66,7 @@ def _steps_in_epochs(given: StepInputs, quantity: str) -> int:
 
 def _packed_steps(given: StepInputs, quantity: str) -> int:
     """T = floor(E max(floor(D / (m g w)), 1)), less ceil(E) under drop_last."""
-    rows, epochs, size, explanation = given.rows, given.run.epochs or 1, given.batch.size, given.explanation
+    rows, epochs, size, explanation = given.rows, given.run.epochs or Run.DEFAULT_EPOCHS, given.batch.size, given.explanation
     whole_steps = max(rows // size, 1)
     in_epochs = floor(whole_steps * epochs)
     steps = max(in_epochs - ceil(epochs), 0) if given.run.drop_last else in_epochs
@@ -83,7 +83,7 @@ def _packed_steps(given: StepInputs, quantity: str) -> int:
 
 def _unpacked_steps(given: StepInputs, quantity: str) -> int:
     """T = ceil(D E / (m g w)). It can be fewer than Trainer's epochs have, which cuts the last one short."""
-    rows, epochs, size = given.rows, given.run.epochs or 1, given.batch.size
+    rows, epochs, size = given.rows, given.run.epochs or Run.DEFAULT_EPOCHS, given.batch.size
     quotient = max(rows * epochs / size, ulp(0))  # However small, it is above 0.
     steps = ceil(quotient)
     if given.explanation:

@@ -106,12 +106,12 @@ if __name__ == "__main__":
 def _length(draft: Draft) -> dict[str, int]:
     """Lightning takes whole epochs, and max_steps only caps them."""
     run, schedule = draft.launch.run, draft.launch.schedule
-    if (run.epochs or 1) % 1 != 0 and not run.max_steps:
+    if (run.epochs or Run.DEFAULT_EPOCHS) % 1 != 0 and not run.max_steps:
         if not schedule:
             raise draft.cannot_express("run.epochs", "Lightning takes whole epochs")
         return {"max_epochs": NO_LIMIT, "max_steps": schedule.total_steps}
     if not run.max_steps:
-        return {"max_epochs": int(run.epochs or 1)}
+        return {"max_epochs": int(run.epochs or Run.DEFAULT_EPOCHS)}
     if run.epochs and find_trainer(run.trainer).rule.max_steps_only_caps:
         return {"max_epochs": int(run.epochs), "max_steps": run.max_steps}
     return {"max_epochs": NO_LIMIT, "max_steps": run.max_steps}

@@ -15,7 +15,7 @@ def count_steps(given: StepInputs) -> Steps:
     if run.max_steps:
         planned = given_max_steps(given, run.max_steps)
     else:
-        epochs = rational(run.epochs or 1)
+        epochs = rational(run.epochs or Run.DEFAULT_EPOCHS)
         planned = floor(rows * epochs) // size
         if explanation:
             formula = f"floor({rows:,} x {exact_number(epochs)} epochs / {size:,}); a step can span two epochs"

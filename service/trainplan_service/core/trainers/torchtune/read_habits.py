@@ -16,7 +16,7 @@ class TorchtuneHabits(Habits):
 
     def saving(self, resolved: Resolved) -> Setting | None:
         adapters_alone = self.save_adapter_weights_only
-        several_epochs = (resolved.run.epochs or 1) > 1
+        several_epochs = (resolved.run.epochs or Run.DEFAULT_EPOCHS) > 1
         return adapters_alone.gives(
             habits.saving(resolved.job, several_epochs=several_epochs, adapters_alone=bool(adapters_alone.value))
         )

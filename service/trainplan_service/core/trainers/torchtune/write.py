@@ -95,8 +95,8 @@ def _write_length(draft: Draft) -> dict[str, Any]:
     run, schedule = draft.launch.run, draft.launch.schedule
     steps = schedule.total_steps if schedule else run.max_steps
     per_epoch = schedule.steps_per_epoch if schedule else None
-    if not run.max_steps and (run.epochs or 1) % 1 == 0:
-        return {"epochs": int(run.epochs or 1), "max_steps_per_epoch": run.max_steps_per_epoch or NULL}
+    if not run.max_steps and (run.epochs or Run.DEFAULT_EPOCHS) % 1 == 0:
+        return {"epochs": int(run.epochs or Run.DEFAULT_EPOCHS), "max_steps_per_epoch": run.max_steps_per_epoch or NULL}
     if steps and (not per_epoch or steps <= per_epoch):
         return {"epochs": 1, "max_steps_per_epoch": steps}
     if steps and per_epoch:

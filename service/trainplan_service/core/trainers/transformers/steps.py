@@ -57,7 +57,7 @@ def count_steps(given: StepInputs) -> Steps:
             "and transformers raises; set it to false"
         )
         raise RefusalError("TRAINER_WOULD_FAIL", "run.drop_last", problem)
-    epochs = run.epochs or 1
+    epochs = run.epochs or Run.DEFAULT_EPOCHS
     planned = ceil(epochs * epoch.planned_steps)  # S = ceil(E U)
     if given.explanation:
         product = f"{epoch.planned_steps:,} x {exact_number(epochs)} epochs"
@@ -83,7 +83,7 @@ def count_warmup(given: StepInputs, planned: int) -> int:
 
 def agrees_with_textbook(run: Run) -> bool:
     """In the newest release, whole epochs without drop_last have ceil(D / (m g w)) steps each."""
-    return not run.drop_last and (run.epochs or 1) % 1 == 0
+    return not run.drop_last and (run.epochs or Run.DEFAULT_EPOCHS) % 1 == 0
 
 
 @lru_cache(maxsize=64)

@@ -82,7 +82,7 @@ def write_batch(draft: Draft, release: Release) -> dict[str, Any]:
     if run.max_steps:
         keys["max_steps"] = run.max_steps
     else:
-        keys["num_train_epochs"] = run.epochs or 1
+        keys["num_train_epochs"] = run.epochs or Run.DEFAULT_EPOCHS
     if draft.warmup_steps is not None:
         keys["warmup_steps"] = draft.warmup_steps
     elif release < RATIO_IN_WARMUP_STEPS:
