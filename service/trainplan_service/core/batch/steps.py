@@ -93,7 +93,7 @@ def plan_whole_epochs(given: StepInputs, per_epoch: int) -> int:
 
 def round_warmup(given: StepInputs, planned: int) -> int:
     """The textbook's warmup, which also serves a trainer that has no warmup ratio of its own."""
-    ratio = rational(given.run.warmup_ratio or 0)
+    ratio = rational(given.run.warmup_ratio or Run.DEFAULT_WARMUP_RATIO)
     warmup = round_product(planned, ratio)
     if given.explanation:
         given.explanation.add("warmup steps", f"round({planned:,} x {exact_number(ratio)} warmup ratio)", warmup)

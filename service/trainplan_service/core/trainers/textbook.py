@@ -10,6 +10,7 @@ from trainplan_service.core.batch.steps import (
 )
 from trainplan_service.core.exact import ceil_div, rational, round_product
 from trainplan_service.core.explain import exact_number
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers import transformers
 from trainplan_service.core.trainers.spec import EVERY_SHARDING, Abilities, TrainerSpec
 

@@ -7,6 +7,7 @@ from trainplan_service.core.batch.releases import NEWEST
 from trainplan_service.core.batch.steps import StepInputs, Steps, given_max_steps
 from trainplan_service.core.exact import rational
 from trainplan_service.core.explain import exact_number, rounded_float
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.transformers import steps as transformers_steps
 
 # These hold when a config gives neither warmup_ratio nor warmup_steps.
@@ -66,7 +67,12 @@ def _steps_in_epochs(given: StepInputs, quantity: str) -> int:
 
 def _packed_steps(given: StepInputs, quantity: str) -> int:
     """T = floor(E max(floor(D / (m g w)), 1)), less ceil(E) under drop_last."""
-    rows, epochs, size, explanation = given.rows, given.run.epochs or Run.DEFAULT_EPOCHS, given.batch.size, given.explanation
+    rows, epochs, size, explanation = (
+        given.rows,
+        given.run.epochs or Run.DEFAULT_EPOCHS,
+        given.batch.size,
+        given.explanation,
+    )
     whole_steps = max(rows // size, 1)
     in_epochs = floor(whole_steps * epochs)
     steps = max(in_epochs - ceil(epochs), 0) if given.run.drop_last else in_epochs

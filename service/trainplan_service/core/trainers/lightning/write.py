@@ -10,6 +10,7 @@ from trainplan_service.core.configs.writing.learning_rate import learning_rate
 from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.lightning import strategies
 from trainplan_service.core.trainers.lightning.steps import micro_batches_per_epoch
 from trainplan_service.core.trainers.optimizer_classes import OPTIMIZER_CLASSES

@@ -5,6 +5,7 @@ from math import ceil, floor
 from trainplan_service.core.batch.steps import StepInputs, Steps, given_max_steps
 from trainplan_service.core.exact import rational
 from trainplan_service.core.explain import exact_number
+from trainplan_service.core.schema.run import Run
 
 
 def count_steps(given: StepInputs) -> Steps:
@@ -25,7 +26,7 @@ def count_steps(given: StepInputs) -> Steps:
 
 def count_warmup(given: StepInputs, planned: int) -> int:
     """Warmup is counted in samples, so it can end inside a step."""
-    ratio = rational(given.run.warmup_ratio or 0)
+    ratio = rational(given.run.warmup_ratio or Run.DEFAULT_WARMUP_RATIO)
     warmup = ceil(planned * ratio)
     if given.explanation:
         given.explanation.add("warmup steps", f"ceil({planned:,} x {exact_number(ratio)} warmup ratio)", warmup)

@@ -7,6 +7,7 @@ from typing import Any
 from trainplan_service.core.configs.reading.habits import Habits, Resolved
 from trainplan_service.core.configs.reading.options import Setting
 from trainplan_service.core.schema.job import Job, Layout
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.torchtune import habits
 
 

@@ -12,6 +12,7 @@ from trainplan_service.core.exact import ceil_div
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.launchers.torchrun import torchrun_flags
 from trainplan_service.core.schema.job import Job
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.optimizer_classes import OPTIMIZER_CLASSES
 from trainplan_service.core.trainers.torchtune import STAGES, builders
 from trainplan_service.core.trainers.torchtune.keys import (

@@ -68,7 +68,7 @@ def count_steps(given: StepInputs) -> Steps:
 
 
 def count_warmup(given: StepInputs, planned: int) -> int:
-    ratio, explanation = given.run.warmup_ratio or 0, given.explanation
+    ratio, explanation = given.run.warmup_ratio or Run.DEFAULT_WARMUP_RATIO, given.explanation
     if ratio == 1 and given.release >= READS_RATIO_OF_ONE_AS_A_STEP:
         if explanation:
             explanation.add("warmup steps", "1; from 5.0 on, transformers reads a ratio of 1 as a count of steps", 1)

@@ -12,6 +12,7 @@ from trainplan_service.core.launchers.deepspeed import ZERO_STAGES
 from trainplan_service.core.launchers.fsdp import loads_on_one_rank
 from trainplan_service.core.launchers.fsdp import write as write_fsdp
 from trainplan_service.core.schema.job import Job, Precision, Quantization
+from trainplan_service.core.schema.run import Run
 from trainplan_service.core.trainers.transformers.keys import BATCH_KEYS, OPTIMIZERS
 
 # The releases of transformers in which a key first works.
