@@ -13,6 +13,7 @@ ONE_ROW = TRL + "per_device_train_batch_size: 1\n"
 QLORA = TRL + "use_peft: true\nload_in_4bit: true\ndtype: bfloat16\n"
 DPO = TRL + "f_divergence_type: reverse_kl\n"
 FSDP = TRL + "fsdp: true\n"
+IN_BF16 = "dtype: bfloat16\n"
 ZERO3 = "deepspeed: {zero_optimization: {stage: 3}}\n"
 LIGER = "use_liger_kernel: true\neval_strategy: steps\n"
 LAUNCH_FSDP = "distributed_type: FSDP\nfsdp_config:\n  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP\n"
@@ -43,13 +44,15 @@ def assert_fields(answer, wanted):
     ([QLORA + ZERO3], "each_gpu", "sharded"),
     ([QLORA + "fsdp: true\nfsdp_config: {cpu_ram_efficient_loading: true}"], "each_gpu", "all_on_host"),
     ([FSDP], "host_each_rank", "all_on_host"),
-    ([FSDP + "fsdp_config: {cpu_ram_efficient_loading: true}\nsave_only_model: true"], "host_once", "weights_on_host"),
+    ([FSDP + IN_BF16 + "fsdp_config: {cpu_ram_efficient_loading: true}\nsave_only_model: true"],
+     "host_once", "weights_on_host"),
+    ([FSDP + "fsdp_config: {cpu_ram_efficient_loading: true}"], "host_each_rank", "all_on_host"),  # in fp32
     ([FSDP + "save_strategy: no"], "host_each_rank", "weights_on_host"),
     ([FSDP + "fsdp_config: {state_dict_type: SHARDED_STATE_DICT}\nsave_strategy: 'no'"], "host_each_rank", "sharded"),
     ([FSDP, LAUNCH_FSDP], "host_each_rank", "all_on_host"),
-    ([TRL, LAUNCH_FSDP], "host_once", "all_on_host"),
+    ([TRL + IN_BF16, LAUNCH_FSDP], "host_once", "all_on_host"),
     ([TRL, LAUNCH_FSDP + "  fsdp_version: 2\n  fsdp_cpu_ram_efficient_loading: false"], "host_each_rank", "sharded"),
-    ([TRL + "accelerate_config: fsdp2"], "host_once", "all_on_host"),
+    ([TRL + IN_BF16 + "accelerate_config: fsdp2"], "host_once", "all_on_host"),
     ([TRL + "accelerate_config: zero3"], "host_once", "weights_on_host"),
     ([TRL + ZERO3], "host_once", "sharded"),
     ([TRL + "deepspeed: {zero_optimization: {stage: 3, stage3_gather_16bit_weights_on_model_save: true}}"],

@@ -13,8 +13,10 @@ class AccelerateHabits(Habits):
             # bitsandbytes quantises each tensor on the rank's own GPU, and nothing is sharded until all are there.
             return usual("each_gpu" if sharding in SHARDS_WEIGHTS else "sharded")
         if sharding in FSDP:
+            # In fp32, transformers 5.27.1 was measured to make a whole copy on every rank, whatever the file asks.
             one_rank = options.loads_on_one_rank
-            return one_rank.gives("host_once" if one_rank.value else "host_each_rank")
+            is_loaded_in_16_bits = resolved.job.precision in ("bf16", "fp16")
+            return one_rank.gives("host_once" if one_rank.value and is_loaded_in_16_bits else "host_each_rank")
         if sharding == "zero3":
             # Inside zero.Init, the first rank reads the whole checkpoint. Outside it, DeepSpeed moves the model whole.
             zero_init = options.shards_while_loading
