@@ -66,7 +66,12 @@ def given_settings(settings: EngineSettings | None) -> dict[str, Any]:
     return {name: value for name, value in vars(settings or EngineSettings()).items() if value is not None}
 
 
+USUAL_ENGINE_OPTIONS = EngineOptions()
+
+
 def engine_options(settings: EngineSettings | None) -> EngineOptions:
+    if settings is None:
+        return USUAL_ENGINE_OPTIONS
     return EngineOptions(**given_settings(settings))
 
 
@@ -83,7 +88,7 @@ class Placement(NamedTuple):
     checkpointing: CheckpointPolicy | None = None
     loading: Loading = Layout.loading
     saving: Saving = Layout.saving
-    engine: EngineOptions = EngineOptions()
+    engine: EngineOptions = USUAL_ENGINE_OPTIONS
 
     @property
     def slices(self) -> int:

@@ -70,7 +70,8 @@ def _write_files(launch: Launch, specs: list[FormatSpec]) -> tuple[list[Config],
     if REQUIREMENTS not in specs and launched in specs and launch.workload:
         specs.append(REQUIREMENTS)
 
-    drafts = {spec.name: Draft(launch=launch, spec=spec) for spec in specs}
+    lists_requirements = any(_serves_a_trainer(spec) for spec in specs)
+    drafts = {spec.name: Draft(launch=launch, spec=spec, lists_requirements=lists_requirements) for spec in specs}
     contents = {spec.name: _write_file(drafts[spec.name]) for spec in specs if not _serves_a_trainer(spec)}
     for spec in filter(_serves_a_trainer, specs):
         contents[spec.name] = _write_for_trainer(drafts[spec.name], drafts[launched.name], specs)

@@ -23,6 +23,7 @@ from trainplan_service.telemetry import all_processes
 THREADS = 128  # mostly idle: they are there so that slow callers cannot take them all
 MOST_CALLS = 512  # those that find no thread wait for one, and any more are shed
 SWITCH_SECONDS = 0.0005  # how soon a dear call hands the interpreter to a cheap one
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, a search spends much of its time on walking the caches.
 OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently take half the connections
     ("grpc.max_connection_age_ms", 120_000),  # clients then look the name up again, and find new replicas
@@ -54,6 +55,7 @@ def run(settings: Settings) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     gc.freeze()  # the collector need not walk the modules again
     server.start()
     while not stopping.wait(0.2):  # a signal that another thread took is only handled once this one wakes

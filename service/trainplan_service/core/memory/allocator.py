@@ -47,6 +47,10 @@ class Hole(NamedTuple):
     cause: Cause
     terms: tuple[Term, ...]
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(term.bytes for term in self.terms)
+
 
 class SizedHole(NamedTuple):
     """A hole at one sequence length."""
@@ -73,7 +77,9 @@ def lost_bytes(holes: Iterable[SizedHole], batch: int) -> dict[Cause, int]:
     """The largest hole of each cause. Their sum is the allowance for fragmentation."""
     lost: dict[Cause, int] = {}
     for cause, fixed, per_example, per_pair in holes:
-        lost[cause] = max(lost.get(cause, 0), fixed + per_example * batch + per_pair * batch**2)
+        size = fixed + (per_example + per_pair * batch) * batch
+        if size > lost.get(cause, 0):
+            lost[cause] = size
     return lost
 
 

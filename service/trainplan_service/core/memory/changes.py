@@ -45,12 +45,14 @@ class Change(NamedTuple):
 
 def joined(changes: Sequence[Change]) -> Change:
     """Where two set one field, the later wins."""
-    return Change(
-        description="; ".join(change.description for change in changes),
-        job={name: value for change in changes for name, value in change.job.items()},
-        layout={name: value for change in changes for name, value in change.layout.items()},
-        engine={name: value for change in changes for name, value in change.engine.items()},
-    )
+    job: Given = {}
+    layout: Given = {}
+    engine: Given = {}
+    for change in changes:
+        job |= change.job
+        layout |= change.layout
+        engine |= change.engine
+    return Change("; ".join([change.description for change in changes]), job, layout, engine)
 
 
 def of_job(description: str, **fields: object) -> Change:

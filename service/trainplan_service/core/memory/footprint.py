@@ -1,7 +1,8 @@
 """A placement's memory at one sequence length: the peak, what a card must have beyond it, and the verdict."""
 
 from bisect import bisect_right
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from trainplan_service.core.hardware import Placement
@@ -32,17 +33,33 @@ class Line(NamedTuple):
     per_pair_of_examples: int = 0  # where attention joins the rows into one
 
     def bytes(self, batch: int) -> int:
-        return self.fixed + self.per_example * batch + self.per_pair_of_examples * batch**2
+        return self.fixed + (self.per_example + self.per_pair_of_examples * batch) * batch
 
 
-class Footprint(NamedTuple):
+class _Covered(NamedTuple):
+    """One of the batches that can be the fullest."""
+
+    moments: Moments
+    units: dict[Scale, int]
+
+
+@dataclass
+class Footprint:
     lines: list[Line]
-    holes: list[SizedHole]
+    covered: list[_Covered]
+    rows: int  # in an example
+    eval_batch: int
     nccl: int
     paged: int
     host_fixed: int  # bytes on each node
     host_per_example: int
     loads_whole_model: bool
+    _required: dict[int, int] = field(default_factory=dict)  # by micro batch; an answer asks for one several times
+
+    @cached_property
+    def holes(self) -> list[SizedHole]:
+        """Sized only when asked for, as many of the layouts that are tried overfill the card without them."""
+        return [hole for found, units in self.covered for hole in _holes(found, units, self.rows, self.eval_batch)]
 
     @property
     def outside(self) -> int:
@@ -67,19 +84,30 @@ class Footprint(NamedTuple):
         return max(sum(lost.values()) - self.freed_after_loading(batch), lost.get("loading", 0))
 
     def required(self, *, batch: int) -> int:
-        return self.peak(batch) + self.outside + self.fragmentation(batch=batch)
+        if batch not in self._required:
+            self._required[batch] = self.peak(batch) + self.outside + self.fragmentation(batch=batch)
+        return self._required[batch]
 
     def verdict(self, usable: int, *, batch: int) -> Verdict:
-        if self.required(batch=batch) <= usable:
-            return "fits"
-        return "tight" if self.peak(batch) + self.outside <= usable else "does_not_fit"
+        if self.peak(batch) + self.outside > usable:
+            return "does_not_fit"
+        return "fits" if self.required(batch=batch) <= usable else "tight"
 
     def largest_batch(self, usable: int) -> int:
         """Whose verdict is fits. `required` never falls as the batch grows, so a bisection finds it."""
-        most = 1
-        while most < INT32_MAX and self.required(batch=most) <= usable:
-            most = min(2 * most, INT32_MAX)
-        return bisect_right(range(1, most + 1), usable, lo=most // 2, key=lambda batch: self.required(batch=batch))
+        batches = range(1, self._largest_without_fragmentation(usable) + 1)
+        return bisect_right(batches, usable, key=lambda batch: self.required(batch=batch))
+
+    def _largest_without_fragmentation(self, usable: int) -> int:
+        """An upper bound, from each line solved for the batch."""
+        largest = INT32_MAX
+        for line in self.lines:
+            room = usable - self.outside - line.fixed
+            if room < 0:
+                return 0
+            if line.per_example:
+                largest = min(largest, room // line.per_example)
+        return largest
 
     def host(self, batch: int) -> int:
         return self.host_fixed + self.host_per_example * batch
@@ -90,19 +118,24 @@ def footprint(workload: Workload, placement: Placement, accumulation: int, eval_
     eval_batch = evaluation_batch(workload, eval_batch)
     evaluates = evaluation_of(workload) if eval_batch else None
     lines: list[Line] = []
-    holes: list[SizedHole] = []
+    covered = []
     for recipe, positions in workload.batches_to_cover():
         found = moments(workload.architecture, recipe, workload.job.optimizer, placement, accumulation, evaluates)
         lengths = workload.lengths(positions)
         units = _units(found.scales, lengths, placement.context)
         lines += _lines(found, lengths, units, workload.rows, eval_batch)
-        holes += _holes(found, units, workload.rows, eval_batch)
+        covered.append(_Covered(found, units))
 
     # The last recipe is the workload's own.
-    offloaded_per_row = max([_bytes(terms, units).per_row for terms in found.checkpoints_on_host], default=0)
+    offloaded_per_row = 0
+    for terms in found.checkpoints_on_host:
+        _, per_row, _ = _bytes(terms, units)
+        offloaded_per_row = max(offloaded_per_row, per_row)
     return Footprint(
         lines=lines,
-        holes=holes,
+        covered=covered,
+        rows=workload.rows,
+        eval_batch=eval_batch,
         nccl=NCCL_BYTES if placement.gpus > 1 else 0,
         paged=found.paged,
         host_fixed=placement.per_node * found.host,
@@ -121,13 +154,8 @@ def _units(scales: tuple[Scale, ...], lengths: Lengths, context_parallel_size: i
     return {scale: int(scale.units(lengths, context_parallel_size)) for scale in scales}
 
 
-class _Bytes(NamedTuple):
-    fixed: int
-    per_row: int
-    per_pair_of_rows: int
-
-
-def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> _Bytes:
+def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> tuple[int, int, int]:
+    """Those that are fixed, those for each row, and those for each pair of rows."""
     fixed = per_row = per_pair_of_rows = 0
     for scale, size in terms:
         if scale.per_pair_of_rows:
@@ -136,7 +164,7 @@ def _bytes(terms: tuple[Term, ...], units: dict[Scale, int]) -> _Bytes:
             per_row += size * units[scale]
         else:
             fixed += size * units[scale]
-    return _Bytes(fixed, per_row, per_pair_of_rows)
+    return fixed, per_row, per_pair_of_rows
 
 
 def _lines(found: Moments, lengths: Lengths, units: dict[Scale, int], rows: int, eval_batch: int) -> list[Line]:
@@ -170,7 +198,8 @@ def least_state_bytes(workload: Workload, placement: Placement) -> int:
     trained = workload.totals.trained
     size = HALF * trained // placement.weight_shards
     if placement.offload == "none":
-        size += HALF * trained // placement.gradient_shards
+        # With overlap_comm, even ZeRO-1 can drop each gradient as soon as it is reduced.
+        size += HALF * trained // (placement.shards if placement.engine.overlap_comm else placement.gradient_shards)
         if workload.job.optimizer in ("adamw_fused", "adamw_foreach"):
             size += 2 * workload.recipe.bytes_per_weight * trained // placement.shards
     return size // placement.slices

@@ -84,7 +84,9 @@ def moments(
             *_loading(architecture, loaded, placement),
             *(moment for stage in stages for moment in _saving(architecture, loaded, placement, stage.states)),
         ],
-        training_holes=list(dict.fromkeys(hole for stage in stages for hole in stage.training_holes)),
+        training_holes=list(
+            dict.fromkeys(hole for stage in stages for hole in stage.training_holes if not hole.is_empty)
+        ),
         evaluation_holes=stages[0].evaluation_holes,
         paged=max(stage.states.optimizer.paged for stage in stages),
         host=max(stage.states.host for stage in stages),

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from trainplan_service.core.cards import cannot_run, usable_bytes
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.exact import ceil_div
-from trainplan_service.core.hardware import place
+from trainplan_service.core.hardware import Placement, place
 from trainplan_service.core.limits import INT32_MAX
 from trainplan_service.core.memory import changes
 from trainplan_service.core.memory.changes import Change, joined, of_layout
+from trainplan_service.core.memory.footprint import least_state_bytes
 from trainplan_service.core.memory.needs import Needs, Room, needs_of
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.estimates import Remedy
@@ -23,16 +24,27 @@ GIB = 2**30
 LARGEST_HOST = 32 * 2**40  # bytes; no node that can be rented has more
 
 
-class Trial(NamedTuple):
+class Changed(NamedTuple):
     """The run after some changes."""
+
+    workload: Workload
+    layout: Layout
+    placement: Placement
+    room: Room
+
+
+class Trial(NamedTuple):
+    """The same, estimated."""
 
     needs: Needs
     room: Room
     batch: int
 
-    @property
-    def fits(self) -> bool:
-        return self.needs.fits(self.batch, self.room)
+
+def _estimate(changed: Changed) -> Trial:
+    workload, layout, placement, room = changed
+    needs = needs_of(workload, placement, layout.gradient_accumulation_steps, layout.per_device_eval_batch_size)
+    return Trial(needs, room, layout.per_device_batch_size)
 
 
 @dataclass
@@ -43,25 +55,34 @@ class Run:
     catalog: Catalog
 
     def after(self, made: Sequence[Change]) -> Trial:
+        return _estimate(self._changed(made))
+
+    def if_it_fits(self, made: Sequence[Change]) -> Trial | None:
+        changed = self._changed(made)
+        if least_state_bytes(changed.workload, changed.placement) > changed.room.gpu_bytes:
+            return None
+        trial = _estimate(changed)
+        return trial if trial.needs.fits(trial.batch, trial.room) else None
+
+    def _changed(self, made: Sequence[Change]) -> Changed:
         change = joined(made)
         workload = vary_job(self.workload, change.job) if change.job else self.workload
         layout = Layout(**vars(self.layout) | change.layout_fields(self.layout))
-        gpu = self.catalog.gpu(change.layout["gpu"], "layout.gpu") if "gpu" in change.layout else self.gpu
-        accumulation, eval_batch = layout.gradient_accumulation_steps, layout.per_device_eval_batch_size
-        return Trial(
-            needs=needs_of(on_gpu(workload, gpu), place(layout, workload), accumulation, eval_batch),
-            room=Room(usable_bytes(layout, gpu), layout.host_memory_bytes),
-            batch=layout.per_device_batch_size,
-        )
+        gpu = self.gpu
+        if "gpu" in change.layout:
+            gpu = self.catalog.gpu(change.layout["gpu"], "layout.gpu")
+            workload = on_gpu(workload, gpu)
+        room = Room(usable_bytes(layout, gpu), layout.host_memory_bytes)
+        return Changed(workload, layout, place(layout, workload), room)
 
     def remedy(self, made: Sequence[Change], if_needed: Sequence[Change] = ()) -> Remedy | None:
         """None unless the changes make the run fit. Of those in `if_needed`, it keeps only what it needs."""
-        trial = self.after(made)
-        if not trial.fits:
+        trial = self.if_it_fits(made)
+        if trial is None:
             return None
         for change in reversed(if_needed):
             fewer = [each for each in made if each is not change]
-            if len(fewer) < len(made) and (without := self.after(fewer)).fits:
+            if len(fewer) < len(made) and (without := self.if_it_fits(fewer)):
                 made, trial = fewer, without
         change = joined(made)
         return Remedy(
@@ -160,12 +181,14 @@ def _larger_gpus(run: Run, as_given: Trial) -> Iterator[Change]:
     if not run.layout.gpu or as_given.needs.host_verdict(as_given.batch, as_given.room) != "fits":
         return
     needed = as_given.needs.required(as_given.batch)
-    large_enough = [
-        (usable_bytes(run.layout, gpu), gpu.name)
-        for gpu in run.catalog.gpus
-        if ((gpu.memory_bytes or 0) >= needed or card_of(gpu) != run.workload.card)
-        and not cannot_run(run.workload, gpu)
-    ]
+    # Other kernels change the passes, but not the states that every moment holds.
+    least_needed = min(line.moment.states.resident for line in as_given.needs.gpu.lines)
+    large_enough = []
+    for gpu in run.catalog.gpus:
+        size = gpu.memory_bytes or 0
+        may_do = size >= needed or (size >= least_needed and card_of(gpu) != run.workload.card)
+        if may_do and not cannot_run(run.workload, gpu):
+            large_enough.append((usable_bytes(run.layout, gpu), gpu.name))
     for _, name in sorted(large_enough):
         yield of_layout(f"use {name} GPUs", gpu=name)
 

@@ -32,6 +32,7 @@ class Draft:
     files: list[str] = field(default_factory=list)  # what that command reads
     environment: dict[str, str] = field(default_factory=dict)  # A writer's `command` adds the variables that it needs.
     requirements: dict[str, str | None] = field(default_factory=dict)  # Each package's release, or None for any.
+    lists_requirements: bool = True  # False when no file will show them, so a writer may leave them out.
     substitutes: dict[str, Substitute] = field(default_factory=dict)  # by the field's path
     expressed: set[str] = field(default_factory=set)  # the habits and engine settings that are written as planned
     notices: list[Notice] = field(default_factory=list)

@@ -24,7 +24,8 @@ def write(draft: Draft) -> str:
     job, release = draft.job, draft.release
     keys = {"output_dir": "output", **write_arguments.write_batch(draft, release)}
     if job is None:
-        packages.require_transformers(draft, release)
+        if draft.lists_requirements:
+            packages.require_transformers(draft, release)
         return _arguments_alone(draft, keys)
     keys |= write_arguments.write_training(draft, job, release)
     keys |= write_arguments.write_checkpointing(draft, release)
