@@ -21,8 +21,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_every_family_and_setting():
-    calls, operating = ((ROOT / "docs" / name).read_text() for name in ("calls.md", "operating.md"))
-    assert [name for name in FAMILIES if f"`{name}`" not in calls] == []
+    models, operating = ((ROOT / "docs" / name).read_text() for name in ("models.md", "operating.md"))
+    assert [name for name in FAMILIES if f"`{name}`" not in models] == []
     assert [name for name in vars(Settings()) if f"`--{name.replace('_', '-')}`" not in operating] == ["token"]
 
 
@@ -39,7 +39,7 @@ def test_every_published_run_is_credited():
 
 def test_each_formula_leads_to_code_that_exists():
     core = ROOT / "service/trainplan_service/core"
-    cited = re.findall(r"`([\w/]+\.py):(\w+)`", (ROOT / "docs/formulas.md").read_text())
+    cited = re.findall(r"`([\w/]+\.py):(\w+)`", "".join(page.read_text() for page in PAGES))
     missing = [
         (path, name)
         for path, name in cited
