@@ -164,7 +164,7 @@ def config(**keys):
         (*memory(model="llama-3.1-9b"), "UNKNOWN_NAME", "job.model", "Llama-3.1-8B"),
         (*memory(parameter_count=10**9), "CONFLICTING_FIELDS", "job.model", "parameter_count"),
         (*memory(lora_targets=["q_prj"]), "UNKNOWN_NAME", "job.lora_targets", "q_proj"),
-        (*memory(model="gemma-2-2b", attention="sdpa"), "UNSUPPORTED", "job.attention", "eager"),
+        (*memory(model="gpt-oss-20b", attention="sdpa"), "UNSUPPORTED", "job.attention", "eager"),
         (*memory(model="resnet-50"), "UNSUPPORTED", "job.method", "full"),
         (*memory({"gpu": "a100"}), "UNKNOWN_NAME", "layout.gpu", "a100-80gb"),
         (

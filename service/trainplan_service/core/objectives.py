@@ -2,8 +2,8 @@
 
 from trainplan_service.core.models.description import FULL, Op, Tensor
 from trainplan_service.core.models.graph import Graph, nothing
+from trainplan_service.core.models.objective import Objective
 from trainplan_service.core.models.parts.heads import log_softmax, pick_labels
-from trainplan_service.core.models.recipe import Objective
 from trainplan_service.core.schema.job import Loss, Stage
 
 

@@ -119,7 +119,7 @@ def test_a_deadline_inside_the_range_is_at_risk():
 
 
 def test_only_the_best_plan_has_configs():
-    answer = ask(offer(gpus_per_node=2), config_formats=["axolotl"])
+    answer = ask(offer(gpus_per_node=2), config_formats=["axolotl"], fixed={"sharding": "ddp"})
     assert [each["format"] for each in answer["plan"]["configs"]] == ["FORMAT_AXOLOTL", "FORMAT_REQUIREMENTS"]
     answer = ask(offer("cheap"), offer("quick", "fast", usd_per_hour=8))
     assert [each["configs"] for each in answer["alternatives"]] == [[]]

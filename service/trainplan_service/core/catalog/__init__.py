@@ -130,7 +130,15 @@ def _merge(kind: str, old: Iterable[Row], new: Iterable[Row]) -> list[Row]:
 
 @cache
 def builtin_catalog() -> Catalog:
-    def rows(name: str, kind: type[Any]) -> list[Any]:
-        return [kind(**row) for row in json.loads(Path(__file__).with_name(f"{name}.json").read_bytes())[name]]
+    folder = Path(__file__).parent
+    return Catalog(
+        gpus=[Gpu(**row) for row in _rows(folder / "gpus.json", "gpus")],
+        instances=[Instance(**row) for row in _rows(folder / "instances.json", "instances")],
+        models=[Model(**row) for file in sorted(folder.glob("models/*.json")) for row in _rows(file, "models")],
+        presets=[Preset(**row) for row in _rows(folder / "presets.json", "presets")],
+    )
 
-    return Catalog(rows("gpus", Gpu), rows("instances", Instance), rows("models", Model), rows("presets", Preset))
+
+def _rows(file: Path, kind: str) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = json.loads(file.read_bytes())[kind]
+    return rows

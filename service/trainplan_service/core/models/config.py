@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from trainplan_service.core.errors import RefusalError, quoted, unknown_name
+from trainplan_service.core.models.decoder import Decoder
 from trainplan_service.core.models.description import Description
 from trainplan_service.core.models.families import FAMILIES
-from trainplan_service.core.models.families.decoder import Decoder
 from trainplan_service.core.models.family import Family, Shape
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import whole_number

@@ -1,33 +1,14 @@
 """The settings that change which operations run."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from trainplan_service.core.models.description import FULL, HALF, Tensor
+from trainplan_service.core.models.description import FULL, HALF
+from trainplan_service.core.models.images import NO_IMAGES, Images
+from trainplan_service.core.models.objective import Objective
 from trainplan_service.core.schema.job import Attention, Loss, Quantization, Task, WeightKind
-
-if TYPE_CHECKING:
-    from trainplan_service.core.models.graph import Graph
 
 # The kernels of PyTorch's scaled_dot_product_attention, in the order in which it prefers them.
 SdpaKernel = Literal["flash", "memory_efficient", "math"]
-
-
-@dataclass(frozen=True, eq=False)
-class Objective:
-    """What a stage trains on, and with which models. core/objectives.py has one for each stage."""
-
-    title: str
-    rows_per_example: int
-    # Forward passes of a frozen reference model, for each of the trained model's. In full tuning the reference is a
-    # second copy of the weights. Under LoRA it is the same model with its adapters off.
-    reference_passes: int
-    loss_on_logits: Callable[["Graph", Tensor], Tensor]  # from the head's output, under `loss: standard`
-    holds_head_output: bool = True  # beside its fp32 copy, as transformers' own loss does
-    only_task: Task | None = None
-    runs_as: Mapping[Loss, Loss] = field(default_factory=dict)  # where its trainers run another loss than is asked for
-    assumptions: Mapping[Loss, str] = field(default_factory=dict)  # what an answer says about each loss
 
 
 class Recipe(NamedTuple):
@@ -52,6 +33,8 @@ class Recipe(NamedTuple):
     embedding_needs_grad: bool = False  # transformers asks for this, so that frozen layers can be checkpointed
     past_window: bool = False  # The sequence is at least as long as the sliding window.
     image_size: int = 0
+    images: Images = NO_IMAGES
+    recurrent_kernels: bool = False
 
     @property
     def has_adapters(self) -> bool:

@@ -6,28 +6,21 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from trainplan_service.core.catalog import Catalog
-from trainplan_service.core.errors import RefusalError, quoted, refuse_both, required, unknown_name
+from trainplan_service.core.errors import RefusalError, refuse_both, required
 from trainplan_service.core.models.config import Architecture, describe, read_architecture
 from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.models.dimensions import Lengths
+from trainplan_service.core.models.objective import Objective
 from trainplan_service.core.models.pipeline import WHOLE_MODEL, count_layers, count_parameters
-from trainplan_service.core.models.recipe import Objective, Recipe, SdpaKernel
+from trainplan_service.core.models.recipe import Recipe, SdpaKernel
 from trainplan_service.core.models.typical import typical_model
-from trainplan_service.core.objectives import OBJECTIVES, SFT
+from trainplan_service.core.objectives import SFT
 from trainplan_service.core.schema.catalog import Gpu
 from trainplan_service.core.schema.common import Given, Notice
-from trainplan_service.core.schema.job import Job, Precision, Quantization, Task
+from trainplan_service.core.schema.job import Job, Precision, Task
+from trainplan_service.core.workload import adapters, inputs, stages
+from trainplan_service.core.workload.draft import Draft
 
-ALL_LINEAR = "all-linear"
-ADAPTER_DEFAULTS: dict[str, Any] = {
-    "lora_rank": Job.DEFAULT_LORA_RANK,
-    "lora_targets": Job.DEFAULT_LORA_TARGETS,
-    "lora_dropout": Job.DEFAULT_LORA_DROPOUT,
-}
-QLORA_DEFAULTS: dict[str, Any] = {
-    "quantization": Job.DEFAULT_QUANTIZATION,
-    "quantize_experts": Job.DEFAULT_QUANTIZE_EXPERTS,
-}
 SIXTEEN_BIT_WEIGHTS: tuple[Precision, ...] = ("bf16", "fp16")
 SIXTEEN_BIT_DEFAULTS: dict[str, Any] = {"autocast": Job.DEFAULT_AUTOCAST, "fp32_weights": ()}
 BF16_ARITHMETIC: tuple[Precision, ...] = ("bf16", "bf16_mixed")
@@ -103,10 +96,8 @@ class Workload:
         return covered
 
     def lengths(self, positions: float) -> Lengths:
-        """Of a row with this many positions. A target is taken to be as long as its source."""
-        if self.job.image_size:
-            return Lengths(patches=positions)
-        return Lengths(tokens=positions, target_tokens=positions)
+        """Of a row with this many positions."""
+        return inputs.lengths_of(self.job, self.architecture, positions)
 
 
 def resolve_job(given: Job | None, catalog: Catalog, gpu: Gpu | None = None) -> Workload:
@@ -163,9 +154,6 @@ def _find_model(job: Job, catalog: Catalog, warnings: list[Notice]) -> tuple[Arc
         name = required(job.model, "job.model", "or give job.hf_config or job.parameter_count").strip()
         architecture = catalog.architecture(name, "job.model")
         hub_id = catalog.hub_id(name)
-    if architecture.family.tower_parameters:
-        message = "The vision tower counts as frozen weights. Images, and training the tower, would add memory."
-        warnings.append(Notice("vision_tower_frozen", message))
     return architecture, hub_id
 
 
@@ -173,18 +161,26 @@ def _resolve(
     given: Job, architecture: Architecture, hub_id: str | None, card: Card, warnings: list[Notice]
 ) -> Workload:
     job = Job(**vars(given))
-    job.task = job.task or architecture.default_task
-    job.attention = job.attention or architecture.family.attention[0]
-    job.precision = job.precision or _default_precision(job, card)
-    _refuse_what_cannot_run(job, architecture)
-    _fill_conditional_defaults(job, architecture, warnings)
-    warnings += _model_warnings(job, architecture)
-    if job.image_size:
-        positions = _count_patches(job.image_size, architecture)
-    else:
-        positions = _count_tokens(job, architecture, warnings)
-    recipe = _recipe(job, architecture, card, positions)
+    draft = Draft(job, architecture, warnings)
+    stages.settle(draft)
+    _settle_arithmetic(draft, card)
+    adapters.settle(draft)
+    inputs.settle(draft)
+    positions = inputs.count_positions(draft)
+    recipe = _recipe(job, architecture, card)
+    recipe = adapters.add_to(recipe, job, architecture)
+    recipe = inputs.add_to(recipe, job, architecture, positions)
     return Workload(given, job, architecture, hub_id, card, recipe, _totals(architecture, recipe), positions, warnings)
+
+
+def _settle_arithmetic(draft: Draft, card: Card) -> None:
+    job, family = draft.job, draft.architecture.family
+    job.attention = job.attention or family.attention[0]
+    job.precision = job.precision or _default_precision(job, card)
+    _refuse_what_cannot_run(job, draft.architecture)
+    draft.settle(SIXTEEN_BIT_DEFAULTS, job.precision in SIXTEEN_BIT_WEIGHTS, otherwise="job.precision has fp32 weights")
+    if family.attention_caveat and family.attention_caveat.attention == job.attention:
+        draft.warn("attention_caveat", family.attention_caveat.message)
 
 
 def _default_precision(job: Job, card: Card) -> Precision:
@@ -199,81 +195,13 @@ def _refuse_what_cannot_run(job: Job, architecture: Architecture) -> None:
         if value not in allowed:
             problem = f"is {value}, which a {family.model_type} model does not have here; give {' or '.join(allowed)}"
             raise RefusalError("UNSUPPORTED", f"job.{name}", problem)
-    only_task = OBJECTIVES[job.stage].only_task
-    if only_task and job.task != only_task:
-        problem = f"is {job.stage}, which needs the task {only_task}, not {job.task}"
-        raise RefusalError("UNSUPPORTED", "job.stage", problem)
-    if family.quantized and not family.quantized.can_be_dequantized and job.method == "full":
-        problem = "is full, but the model's config has a quantization_config, and such weights cannot be trained"
-        raise RefusalError("TRAINER_WOULD_FAIL", "job.method", f"{problem}; give qlora, or the unquantised model")
     if job.attention == "flash_attention" and job.precision == "fp32":
         problem = "is flash_attention, which needs 16-bit arithmetic, but job.precision is fp32; give sdpa"
         raise RefusalError("TRAINER_WOULD_FAIL", "job.attention", problem)
 
 
-def _model_warnings(job: Job, architecture: Architecture) -> list[Notice]:
-    found = []
-    caveat = architecture.family.attention_caveat
-    if caveat and caveat.attention == job.attention:
-        found.append(Notice("attention_caveat", caveat.message))
-    if architecture.family.quantized:
-        counted = _quantization(job, architecture) or "if they were dequantised, which is an upper bound"
-        message = f"The model's config has a quantization_config. Its weights are counted as {counted}."
-        found.append(Notice("quantized_checkpoint", message))
-    return found
-
-
-def _quantization(job: Job, architecture: Architecture) -> Quantization | None:
-    """A checkpoint that was saved quantised is not quantised again."""
-    saved = architecture.family.quantized
-    return saved.counts_as if saved and job.method == "qlora" else job.quantization
-
-
-def _fill_conditional_defaults(job: Job, architecture: Architecture, warnings: list[Notice]) -> None:
-    def settle(defaults: dict[str, Any], applies: bool, otherwise: str) -> None:
-        """Fill in the fields where they apply. Elsewhere, unset them and say why."""
-        for name, default in defaults.items():
-            is_set = getattr(job, name) not in (None, (), [])
-            if applies and not is_set:
-                setattr(job, name, default)
-            elif is_set and not applies:
-                warnings.append(Notice("field_ignored", f"job.{name} has no effect, as {otherwise}."))
-                setattr(job, name, getattr(Job, name))
-
-    reads_images = job.task == "image_classification"
-    settle(ADAPTER_DEFAULTS, job.method != "full", otherwise="job.method is full")
-    settle(QLORA_DEFAULTS, job.method == "qlora", otherwise="job.method is not qlora")
-    settle(SIXTEEN_BIT_DEFAULTS, job.precision in SIXTEEN_BIT_WEIGHTS, otherwise="job.precision has fp32 weights")
-    settle({"image_size": architecture.shape.image_size}, reads_images, otherwise="the model reads text")
-    settle({"sequence_length": None}, not reads_images, otherwise="the model reads images")
-
-
-def _count_patches(image_size: int, architecture: Architecture) -> int:
-    """With the class token. A convolutional network has no patches, and counts as one position."""
-    patch_size = architecture.shape.patch_size
-    if patch_size is None:
-        return 1
-    if image_size < patch_size:
-        problem = f"is {image_size}, which is less than one patch; give {patch_size} or more"
-        raise RefusalError("INVALID_VALUE", "job.image_size", problem)
-    return (image_size // patch_size) ** 2 + 1
-
-
-def _count_tokens(job: Job, architecture: Architecture, warnings: list[Notice]) -> int:
-    length = required(job.sequence_length, "job.sequence_length", "give the longest padded example, in tokens")
-    most = architecture.shape.max_position_embeddings
-    if most and length > most:
-        message = f"job.sequence_length is {length:,}, but the model has {most:,} positions."
-        warnings.append(Notice("sequence_too_long", message))
-    return length
-
-
-def _recipe(job: Job, architecture: Architecture, card: Card, positions: int) -> Recipe:
-    objective = OBJECTIVES[job.stage]
-    window = architecture.shape.sliding_window
-    targets = set(job.lora_targets)
-    if ALL_LINEAR in targets and len(targets) > 1:
-        raise RefusalError("CONFLICTING_FIELDS", "job.lora_targets", "has all-linear beside other names; give one kind")
+def _recipe(job: Job, architecture: Architecture, card: Card) -> Recipe:
+    objective = stages.objective_of(job)
     return Recipe(
         task=job.task or architecture.default_task,
         objective=objective,
@@ -282,18 +210,10 @@ def _recipe(job: Job, architecture: Architecture, card: Card, positions: int) ->
         autocast=job.precision != "fp32" and job.autocast is not False,
         attention=job.attention or "sdpa",
         best_sdpa_kernel=_best_sdpa_kernel(job, card),
-        padding_mask=job.padding_mask and not job.padding_free and not job.image_size,
-        joins_rows=job.padding_free and job.attention != "flash_attention" and not job.image_size,
         use_cache=job.use_cache,
         fused_kernels=job.kernels != "stock",
+        recurrent_kernels=job.recurrent_kernels,
         loss=objective.runs_as.get(job.loss, job.loss),
-        lora_rank=job.lora_rank or 0,
-        lora_targets=tuple(sorted(targets - {ALL_LINEAR})),
-        lora_dropout=bool(job.lora_dropout),
-        quantization=_quantization(job, architecture),
-        quantize_experts=bool(job.quantize_experts),
-        past_window=job.attention == "sdpa" and window is not None and positions >= window,
-        image_size=job.image_size or 0,
     )
 
 
@@ -307,7 +227,7 @@ def _best_sdpa_kernel(job: Job, card: Card) -> SdpaKernel:
 @lru_cache(maxsize=1024)
 def _totals(architecture: Architecture, recipe: Recipe) -> Totals:
     description = describe(architecture, recipe)
-    _refuse_missing_targets(recipe, description.modules, architecture.model_type)
+    adapters.refuse_missing_targets(recipe, description.modules, architecture.model_type)
     parameters = count_parameters(description, recipe, WHOLE_MODEL)
     return Totals(
         parameters=parameters.total,
@@ -315,13 +235,3 @@ def _totals(architecture: Architecture, recipe: Recipe) -> Totals:
         layers=count_layers(description),
         lora_modules=tuple(name for name, adapted in description.modules.items() if adapted),
     )
-
-
-def _refuse_missing_targets(recipe: Recipe, modules: Collection[str], model_type: str) -> None:
-    if recipe.has_adapters and not modules:
-        problem = f"needs linear layers to adapt, and a {model_type} model has none; give full"
-        raise RefusalError("UNSUPPORTED", "job.method", problem)
-    for target in recipe.lora_targets:
-        if target not in modules:
-            refusal = unknown_name("job.lora_targets", target, modules, f"a module of {quoted(model_type)}")
-            raise RefusalError(refusal.reason, refusal.field, refusal.problem.replace("is ", "has ", 1))

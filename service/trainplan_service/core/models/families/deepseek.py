@@ -1,6 +1,6 @@
 """DeepSeek 2 and 3: latent attention, a few dense layers, then routed and shared experts."""
 
-from trainplan_service.core.models.families.decoder import Layer, LayeredDecoder
+from trainplan_service.core.models.decoder import Layer, LayeredDecoder
 from trainplan_service.core.models.graph import Body
 from trainplan_service.core.models.keys import (
     choice,

@@ -1,6 +1,6 @@
 """Gemma 1, 2 and 3."""
 
-from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
 from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import (
     cap,

@@ -1,7 +1,7 @@
 """Decoders with layer norm and an ungated MLP, each with a layer of its own: GPT-2, GPT-NeoX (Pythia), Phi 1 and 2."""
 
+from trainplan_service.core.models.decoder import Decoder
 from trainplan_service.core.models.description import Tensor
-from trainplan_service.core.models.families.decoder import Decoder
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import choice, derived, flag, layer_count, optional, positions, rate, size
 from trainplan_service.core.models.parts.activations import ACTIVATIONS

@@ -1,6 +1,6 @@
 """gpt-oss: attention with sinks, a sliding window in every second layer, and experts with biases."""
 
-from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
 from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import (
     count,

@@ -1,6 +1,6 @@
 """Llama, and the decoders that differ little from it: Granite, SmolLM3, Mistral, Mixtral, Phi-3 and OLMo."""
 
-from trainplan_service.core.models.families.decoder import Layer, LlamaLike
+from trainplan_service.core.models.decoder import Layer, LlamaLike
 from trainplan_service.core.models.keys import count, flag, layer_count, optional, positions, rate, size, window_size
 from trainplan_service.core.models.parts.experts import ExpertsMlp
 from trainplan_service.core.models.parts.mixers import SelfAttention

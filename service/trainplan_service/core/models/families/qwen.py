@@ -1,6 +1,6 @@
 """Qwen 2 and 3, dense and with experts."""
 
-from trainplan_service.core.models.families.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
+from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, LlamaLike, type_at
 from trainplan_service.core.models.graph import Body
 from trainplan_service.core.models.keys import (
     count,

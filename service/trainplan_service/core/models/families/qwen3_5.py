@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.models.decoder import Layer, LlamaLike, type_at
 from trainplan_service.core.models.description import Tensor
-from trainplan_service.core.models.families.decoder import Layer, LlamaLike, type_at
 from trainplan_service.core.models.graph import Body, Graph
 from trainplan_service.core.models.keys import count, flag, layer_count, list_of, one_of, optional, positions, size
 from trainplan_service.core.models.parts.activations import activation
