@@ -1,10 +1,10 @@
 """Turn a Reading into a job, a layout and a run: the request's fields over the file's, with no leftovers of either."""
 
 import math
-import re
 from typing import Any
 
 from trainplan_service.core.catalog import Catalog
+from trainplan_service.core.checking.names import listed_name
 from trainplan_service.core.configs.keys import ALL_LINEAR, SAVED_IN_FP32
 from trainplan_service.core.configs.reading.reading import Reading, Setting
 from trainplan_service.core.errors import RefusalError, quoted
@@ -17,12 +17,6 @@ from trainplan_service.core.workload import find_architecture, module_names
 
 MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
 EITHER_OR = (MODEL_PATHS, ("run.warmup_ratio", "run.warmup_steps"))
-# What mirrors and fine-tunes add to a model's name without changing its shape.
-NAME_SUFFIX = re.compile(
-    r"[-_.](instruct|chat|it|base|hf|sft|dpo|full|merged|fp16|bf16|fp32|sharded|unsloth|bnb|[48]bit|nf4|gptq|awq|int[48]|fp8)$",
-    re.IGNORECASE,
-)
-QUANTIZED_NAME = re.compile(r"bnb|[48]bit|nf4|gptq|awq|int[48]|fp8", re.IGNORECASE)
 # What PEFT adapts when given no targets: the first of these that the model has.
 PEFT_TARGETS = (("q_proj", "v_proj"), ("query", "value"), ("q", "v"), ("c_attn",), ("query_key_value",))
 HALF_DTYPES = ("bf16", "fp16")
@@ -65,29 +59,9 @@ def _drop(reading: Reading, *paths: str) -> None:
 
 def _resolve_model(reading: Reading, catalog: Catalog) -> Architecture:
     if named := reading.settings.get("job.model"):
-        reading.settings["job.model"] = named._replace(value=_listed_name(reading, named, catalog))
+        reading.settings["job.model"] = named._replace(value=listed_name(reading, named, catalog))
     model = {path.split(".")[1]: reading.value(path) for path in MODEL_PATHS}
     return find_architecture(Job(**model), catalog)
-
-
-def _listed_name(reading: Reading, named: Setting, catalog: Catalog) -> str:
-    """The file's name for its model if the catalogue has that, or else the name without a mirror's additions."""
-    name = named.value.replace("\\", "/").rstrip("/")
-    if not name.isprintable():
-        raise RefusalError("INVALID_VALUE", named.key, f"is {quoted(name)}, which is no model's name or path")
-    cached = re.search(r"models--[^/]+--([^/]+)", name)  # a folder of the Hub's cache
-    stems = [cached[1] if cached else name]
-    while NAME_SUFFIX.search(stems[-1]) and len(stems) < 8:
-        stems.append(NAME_SUFFIX.sub("", stems[-1]))
-    listed = {each.rpartition("/")[2].lower() for model in catalog.models for each in (model.name, *model.aliases)}
-    stem = next((each for each in stems if each.rpartition("/")[2].lower() in listed), name)
-    model = catalog.model(stem, "job.model")
-    if stem != name:
-        reading.warn("model_name_matched", f"{named.key} is {quoted(name)}, taken to have the shape of {model.name}.")
-        if QUANTIZED_NAME.search(stems[0][len(stem) :]) and reading.value("job.method") != "qlora":
-            reading.report_unmodeled(named.key, "saves")
-        return model.name
-    return str(name)
 
 
 def _resolve_precision(reading: Reading, architecture: Architecture) -> None:
