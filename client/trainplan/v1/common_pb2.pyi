@@ -23,6 +23,8 @@ class Format(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FORMAT_SLURM: _ClassVar[Format]
     FORMAT_REQUIREMENTS: _ClassVar[Format]
     FORMAT_DATASET_INFO: _ClassVar[Format]
+    FORMAT_MS_SWIFT: _ClassVar[Format]
+    FORMAT_UNSLOTH: _ClassVar[Format]
 FORMAT_UNSPECIFIED: Format
 FORMAT_TRAINING_ARGUMENTS: Format
 FORMAT_TRL: Format
@@ -38,6 +40,8 @@ FORMAT_KUBERNETES: Format
 FORMAT_SLURM: Format
 FORMAT_REQUIREMENTS: Format
 FORMAT_DATASET_INFO: Format
+FORMAT_MS_SWIFT: Format
+FORMAT_UNSLOTH: Format
 
 class Notice(_message.Message):
     __slots__ = ("code", "message")

@@ -63,7 +63,7 @@ def test_trl_says_when_the_release_is_too_old_for_it():
         assert ("config_needs_a_newer_release" in codes(notices)) == warned
 
 
-@pytest.mark.parametrize("name", [name for name, spec in FORMATS.items() if spec.trainer])
+@pytest.mark.parametrize("name", [name for name, spec in FORMATS.items() if spec.trainer and spec.writer])
 def test_only_a_plan_brings_requirements(name):
     assert all(requirements(name).values()) or name == "torchtune"
     assert "requirements" not in [each.format for each in write_configs(launch(), [name, "slurm"])[0]]

@@ -20,7 +20,7 @@ from trainplan_service.core.schema.run import Trainer
 from trainplan_service.core.trainers.registry import FORMATS, TRAINERS
 
 CORE = Path(core.__file__).parent
-TRAINERS_FORMATS = [spec for spec in FORMATS.values() if spec.trainer]
+TRAINERS_FORMATS = [spec for spec in FORMATS.values() if spec.trainer and spec.writer]
 
 
 def nodes_by_layer():

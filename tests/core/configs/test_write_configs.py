@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-from typing import get_args
 
 import pytest
 import yaml
@@ -12,9 +11,8 @@ from tests.core.configs.helpers import CATALOG, MODEL, check, codes, launch
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.launch_files import writable_shardings, write_configs
 from trainplan_service.core.schema.catalog import Instance
-from trainplan_service.core.schema.common import Format
+from trainplan_service.core.trainers.registry import WRITABLE as FORMATS
 
-FORMATS = get_args(Format)
 P5 = next(each for each in CATALOG.instances if each.name == "p5.48xlarge")
 HOSTILE = 'a\'"\n$(touch ran) `touch ran` ${oc.env:HOME}\n#SBATCH --x\n""": {'
 

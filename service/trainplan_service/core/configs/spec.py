@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from trainplan_service.core.batch.releases import NEWEST, Release, parse_release
 from trainplan_service.core.configs.habits import Circumstances, Habits, no_habits
+from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.schema.common import Format
 from trainplan_service.core.schema.job import Sharding, Stage
 from trainplan_service.core.schema.run import Run, Trainer
@@ -42,7 +43,7 @@ class FormatSpec(NamedTuple):
     name: Format
     filename: str
     # These two name modules, which are imported when they are first used.
-    writer: str
+    writer: str | None = None
     reader: str | None = None
     # A trainer's format names the trainer whose rule counts its steps, and the stages that it can read and write.
     trainer: Trainer | None = None
@@ -61,6 +62,8 @@ class FormatSpec(NamedTuple):
         return parse_release(run.trainer_version) if run.trainer == self.trainer else NEWEST
 
     def load_writer(self) -> Writer:
+        if self.writer is None:
+            raise RefusalError("UNSUPPORTED", "config_formats", f"has {self.name}, which is read but not written")
         return cast(Writer, _load(self.writer))
 
     def load_reader(self) -> Reader:

@@ -27,6 +27,8 @@ Format = Literal[
     "slurm",
     "requirements",
     "dataset_info",
+    "ms_swift",
+    "unsloth",
 ]
 
 

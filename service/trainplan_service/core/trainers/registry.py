@@ -9,10 +9,12 @@ from trainplan_service.core.trainers import (
     lightning,
     llama_factory,
     megatron,
+    swift,
     textbook,
     torchtune,
     transformers,
     trl,
+    unsloth,
 )
 from trainplan_service.core.trainers.spec import TrainerSpec
 
@@ -37,6 +39,8 @@ FORMATS: dict[Format, FormatSpec] = {
         accelerate.FORMAT,
         trl.FORMAT,
         transformers.FORMAT,
+        swift.FORMAT,
+        unsloth.FORMAT,
         lightning.FORMAT,
         megatron.FORMAT,
         schedulers.SKYPILOT,
@@ -47,6 +51,7 @@ FORMATS: dict[Format, FormatSpec] = {
     )
 }
 READABLE = tuple(spec.name for spec in FORMATS.values() if spec.reader)
+WRITABLE = tuple(spec.name for spec in FORMATS.values() if spec.writer)
 
 # When a run names no trainer, the calculators count by the textbook, and PlanRun and CheckConfig by transformers.
 CALCULATORS_TRAINER = textbook.TRAINER.name

@@ -19,7 +19,7 @@ REFERENCE = r"\$\{([\w.]+)\}"
 
 @dataclass(frozen=True)
 class Computed:
-    """A value that a Python file works out as it runs."""
+    """A value that a script works out as it runs."""
 
     code: str
 
@@ -34,6 +34,8 @@ class Source:
     tree: dict[Any, Any]
     duplicates: list[str] = field(default_factory=list)
     is_python: bool = False
+    # What a command's own words say that it trains, such as "dpo" for `trl dpo` or dpo_vlm.py. A file does not say.
+    objective: str | None = None
     label: str = ""  # goes before a key's name in answers; it tells an attachment's keys from the main file's
     unset: tuple[str, ...] = ("",)  # texts that stand for no value
     has_references: bool = False  # OmegaConf's ${other.key}
