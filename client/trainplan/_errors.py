@@ -6,6 +6,8 @@ from typing import Any
 
 DOMAIN = "trainplan"
 STATUS_KEY = "grpc-status-details-bin"
+UNKNOWN_MODEL = "unknown_model"  # in an ErrorInfo's metadata
+LONGEST_MODEL_NAME = 256  # there, as gRPC limits the size of a status
 CODES = (
     "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
     "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED",
@@ -26,6 +28,8 @@ class TrainplanError(Exception):
 
 class InvalidRequestError(TrainplanError):
     """The request was refused. Sending it again will not help."""
+
+    unknown_model: str | None = None  # the name of a model that the catalogue lacks, if that is why
 
 
 class UnauthenticatedError(TrainplanError):
@@ -86,6 +90,8 @@ def status_json(error: TrainplanError) -> dict[str, Any]:
     info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": error.reason, "domain": DOMAIN}
     details: list[dict[str, Any]] = [info]
     if isinstance(error, InvalidRequestError):
+        if error.unknown_model and len(error.unknown_model) <= LONGEST_MODEL_NAME:
+            details[0]["metadata"] = {UNKNOWN_MODEL: error.unknown_model}
         violations = [{"field": field, "description": error.message} for field in error.fields]
         details.append({"@type": "type.googleapis.com/google.rpc.BadRequest", "field_violations": violations})
     return {"code": CODES.index(error.code), "message": error.message, "details": details}
@@ -104,10 +110,10 @@ def from_rpc_error(error: Any) -> TrainplanError:
 
     code = "UNAVAILABLE" if error.code().name == "CANCELLED" else error.code().name  # the server was stopping
     reason, message, fields = code, TRANSPORT_MESSAGES.get(code, "The call failed."), []
+    info = error_details_pb2.ErrorInfo()
     for key, value in error.trailing_metadata() or ():
         if key == STATUS_KEY:
             status = status_pb2.Status.FromString(value)
-            info = error_details_pb2.ErrorInfo()
             bad_request = error_details_pb2.BadRequest()
             for detail in status.details:  # Unpack does nothing to a detail of another type
                 detail.Unpack(info)
@@ -115,4 +121,7 @@ def from_rpc_error(error: Any) -> TrainplanError:
             reason = info.reason or code
             message = status.message
             fields = [violation.field for violation in bad_request.field_violations]
-    return CLASSES.get(code, TrainplanError)(code, reason, message, fields)
+    failure = CLASSES.get(code, TrainplanError)(code, reason, message, fields)
+    if isinstance(failure, InvalidRequestError):
+        failure.unknown_model = info.metadata.get(UNKNOWN_MODEL)
+    return failure

@@ -19,14 +19,19 @@ Reason = Literal[
     "RESULT_TOO_LARGE",
 ]
 LONGEST_ECHO = 80  # characters of a caller's text that a message repeats
+MOST_SUGGESTIONS = 3
+NEAR = 0.6  # difflib's own threshold for a close match
+SHORTEST_PART = 3  # characters, of a text that suggests the names that contain it
+FEW_NAMES = 12  # are listed in full
 
 
 class RefusalError(Exception):
     """Reads as "<field> <problem>", such as "layout.gpu_count is 0; give 1 or more"."""
 
-    def __init__(self, reason: Reason, field: str, problem: str) -> None:
+    def __init__(self, reason: Reason, field: str, problem: str, unknown_model: str | None = None) -> None:
         super().__init__(reason, field, problem)
         self.reason, self.field, self.problem = reason, field, problem
+        self.unknown_model = unknown_model  # a name that the caller could look up, and then ask again
 
     def __str__(self) -> str:
         return f"{self.field} {self.problem}"
@@ -52,8 +57,15 @@ def refuse_both(prefix: str, **fields: object) -> None:
 
 
 def unknown_name(field: str, name: str, known: Iterable[str], kind: str) -> RefusalError:
-    """The refusal of a name, with the nearest right ones."""
+    """The refusal of a name, with any right ones that are near it."""
     by_lower = {each.lower(): each for each in known}
-    nearest = difflib.get_close_matches(name[:LONGEST_ECHO].lower(), by_lower, n=3, cutoff=0)
-    hint = f"; the nearest are {', '.join(by_lower[each] for each in nearest)}" if nearest else ""
+    typed = name[:LONGEST_ECHO].lower()
+    nearest = difflib.get_close_matches(typed, by_lower, n=MOST_SUGGESTIONS, cutoff=NEAR)
+    if not nearest and len(typed) >= SHORTEST_PART:
+        nearest = [each for each in by_lower if typed in each][:MOST_SUGGESTIONS]
+    hint = ""
+    if nearest:
+        hint = f"; the nearest {'are' if len(nearest) > 1 else 'is'} {', '.join(by_lower[each] for each in nearest)}"
+    elif 0 < len(by_lower) <= FEW_NAMES:
+        hint = f"; give one of {', '.join(by_lower.values())}"
     return RefusalError("UNKNOWN_NAME", field, f"is {quoted(name)}, which is not {kind}{hint}")

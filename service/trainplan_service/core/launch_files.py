@@ -90,13 +90,12 @@ def _needs_deepspeed_file(launch: Launch, spec: FormatSpec) -> bool:
 def _write_file(draft: Draft) -> str:
     writer = draft.spec.load_writer()
     if draft.spec.trainer:
+        draft.check_stage()  # No other stage leaves here written as SFT.
         command = writer.command(draft)
         variables = [f"{name}={shlex.quote(value)}" for name, value in draft.environment.items()]
         draft.command = " ".join([*variables, command])
         _compare_steps(draft)
     content = writer.write(draft)
-    if draft.spec.trainer:
-        draft.check_stage()  # Even if a writer forgets to look, no other stage leaves here written as SFT.
     warn_of_differences(draft)
     return content
 

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from trainplan_service.core.catalog.names import family_stem, last_part, quantization_config, shortened
 from trainplan_service.core.errors import RefusalError, quoted, required, unknown_name
 from trainplan_service.core.limits import check_limits
 from trainplan_service.core.models.config import Architecture, check_text_model, read_architecture
@@ -15,6 +16,7 @@ from trainplan_service.core.schema.catalog import Gpu, Instance, Model, Preset
 
 Row = TypeVar("Row", Gpu, Instance, Model)
 GPU_NAME_NOISE = re.compile(r"nvidia|geforce|tesla|amd|instinct|[^a-z0-9]")
+UNQUANTIZED = {"bf16", "fp16", "fp32"}  # endings of a copy of a checkpoint that was released quantised
 
 
 def _gpu_key(name: str) -> str:
@@ -22,16 +24,39 @@ def _gpu_key(name: str) -> str:
 
 
 def _model_key(name: str) -> str:
-    return _without_owner(name.strip()).lower()
-
-
-def _without_owner(hub_id: str) -> str:
-    return hub_id.rstrip("/").rpartition("/")[2]
+    return last_part(name).lower()
 
 
 class NamedModel(NamedTuple):
     name: str  # the model's name, or one of its aliases
     model: Model
+
+
+class Match(NamedTuple):
+    """The row that a name stands for."""
+
+    model: Model
+    hub_id: str  # to load it by: the caller's own name, if that has an owner
+    is_exact: bool = True
+    endings: tuple[str, ...] = ()  # that the name has, and the row's name lacks
+
+    @property
+    def quantization_config(self) -> dict[str, Any] | None:
+        return quantization_config(list(self.endings))
+
+    @property
+    def hf_config(self) -> dict[str, Any]:
+        config = self.model.hf_config or {}
+        if stored := self.quantization_config:
+            return config | {"quantization_config": stored}
+        if UNQUANTIZED & set(self.endings):
+            return {key: value for key, value in config.items() if key != "quantization_config"}
+        return config
+
+    def explained(self, key: str) -> str:
+        stored = self.quantization_config
+        quantized = f", quantised with {stored['quant_method']}" if stored else ""
+        return f"{key} is {quoted(self.hub_id)}, taken to have the shape of {self.model.name}{quantized}."
 
 
 @dataclass(eq=False)
@@ -52,6 +77,10 @@ class Catalog:
         aliases = {_model_key(alias): NamedModel(alias, model) for model in self.models for alias in model.aliases}
         return aliases | {_model_key(model.name): NamedModel(model.name, model) for model in self.models}
 
+    @cached_property
+    def _model_stems(self) -> dict[str, NamedModel]:
+        return {family_stem(key): listed for key, listed in self._models.items()}
+
     def gpu(self, name: str, path: str) -> Gpu:
         key = _gpu_key(name)
         if key in self._gpus:
@@ -62,29 +91,34 @@ class Catalog:
             raise RefusalError("UNKNOWN_NAME", path, f"is {quoted(name)}, which could be {' or '.join(kinds)}")
         raise unknown_name(path, name, names, "a known GPU")
 
-    def model(self, name: str, path: str) -> Model:
-        if found := self._models.get(_model_key(name)):
-            return found.model
-        names = [_without_owner(each.name) for each in self._models.values()]
-        refusal = unknown_name(path, _without_owner(name), names, "in the catalogue")
-        raise RefusalError(refusal.reason, path, f"{refusal.problem}; or send its config.json as job.hf_config")
+    def match(self, name: str, path: str) -> Match:
+        """By a name's last part, or else by that without a mirror's or a fine-tune's endings."""
+        key = _model_key(name)
+        if listed := self._models.get(key):
+            own_id = listed.name if "/" in listed.name else listed.model.name
+            return Match(listed.model, hub_id=name if "/" in name else own_id)
+        for stem, endings in shortened(key):
+            if listed := self._models.get(stem) or self._model_stems.get(family_stem(stem)):
+                return Match(listed.model, hub_id=name, is_exact=False, endings=tuple(endings))
+        names = [last_part(each.name) for each in self._models.values()]
+        refusal = unknown_name(path, last_part(name), names, "in the catalogue")
+        problem = f"{refusal.problem}; send its config.json as job.hf_config"
+        raise RefusalError(refusal.reason, path, problem, unknown_model=name)
 
-    def hub_id(self, name: str) -> str:
-        """The id to load a known model by: the caller's own, if it has an owner."""
-        listed = self._models[_model_key(name)]
-        if "/" in name:
-            return name
-        return listed.name if "/" in listed.name else listed.model.name
+    def model(self, name: str, path: str) -> Model:
+        return self.match(name, path).model
 
     def architecture(self, name: str, path: str) -> Architecture:
-        model = self.model(name, path)
-        if model.name not in self._architectures:
-            try:
-                self._architectures[model.name] = read_architecture(model.hf_config or {}, "hf_config")
-            except RefusalError as refusal:  # A row opens if its text model can be read.
-                problem = f"is {quoted(name)}, whose {refusal.field} {refusal.problem}"
-                raise RefusalError("UNSUPPORTED", path, problem) from None
-        return self._architectures[model.name]
+        match = self.match(name, path)
+        try:
+            if match.endings:
+                return read_architecture(match.hf_config, "hf_config")
+            if match.model.name not in self._architectures:
+                self._architectures[match.model.name] = read_architecture(match.hf_config, "hf_config")
+            return self._architectures[match.model.name]
+        except RefusalError as refusal:  # A row opens if its text model can be read.
+            problem = f"is {quoted(name)}, whose {refusal.field} {refusal.problem}"
+            raise RefusalError("UNSUPPORTED", path, problem) from None
 
     def preset(self, name: str) -> Preset:
         presets = {preset.name: preset for preset in self.presets}

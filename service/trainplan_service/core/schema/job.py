@@ -147,12 +147,15 @@ Offload = Literal[
 class Job(Message):
     """What is trained, and how. Give one of model, hf_config and parameter_count. The planner never changes a job."""
 
-    # A name from ListModels: a Hub id under any owner, or its last part, in any case. Default: none.
+    # A name from ListModels: a Hub id under any owner, or its last part, in any case. Endings such as -Instruct and
+    # -bnb-4bit may follow. The command, and a server with --hub, look other names up. Default: none.
     model: str | None = None
     # The model's Hugging Face config.json. It is never echoed. Default: none.
     hf_config: dict[str, Any] | None = None
     # Parameters of a model known only by size; a typical Llama-like shape is assumed. Default: none.
     parameter_count: int | None = None
+    # The Hub id or folder from which written files load the model. Default: `model`, or a value to fill in.
+    load_from: str | None = None
     # The head that is trained. Default: from the model.
     task: Task | None = None
     # The training objective.
@@ -258,6 +261,7 @@ class Job(Message):
     LIMITS: ClassVar[dict[str, Limit]] = {
         "model": Text(max_characters=1_024),
         "parameter_count": Range(1_000_000, 10_000_000_000_000),
+        "load_from": Text(max_characters=1_024),
         "sequence_length": Range(1, 16_777_216),
         "image_size": Range(1, 16_384),
         "lora_rank": Range(1, 4_096),

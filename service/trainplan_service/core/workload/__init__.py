@@ -153,8 +153,11 @@ def _find_model(job: Job, catalog: Catalog, warnings: list[Notice]) -> tuple[Arc
     else:
         name = required(job.model, "job.model", "or give job.hf_config or job.parameter_count").strip()
         architecture = catalog.architecture(name, "job.model")
-        hub_id = catalog.hub_id(name)
-    return architecture, hub_id
+        match = catalog.match(name, "job.model")
+        hub_id = match.hub_id
+        if not match.is_exact:
+            warnings.append(Notice("model_name_matched", match.explained("job.model")))
+    return architecture, job.load_from or hub_id
 
 
 def _resolve(

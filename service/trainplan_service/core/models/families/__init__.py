@@ -1,63 +1,54 @@
-"""The families, by the `model_type` of their config.json. docs/architecture.md shows how to add one."""
+"""The families, by the `model_type` of their config.json. docs/models.md shows how to add one."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
-from trainplan_service.core.models.families import bert, deepseek, gemma, gpt, gpt_oss, llama, qwen, qwen3_5, t5, vision
 from trainplan_service.core.models.family import Family
 
-_ALL: tuple[type[Family], ...] = (
-    llama.Llama,
-    llama.Granite,
-    llama.SmolLm3,
-    llama.Mistral,
-    llama.Mixtral,
-    llama.Phi3,
-    llama.Olmo,
-    llama.Olmo2,
-    qwen.Qwen2,
-    qwen.Qwen3,
-    qwen.Qwen3Moe,
-    qwen3_5.Qwen35,
-    gemma.Gemma,
-    gemma.Gemma2,
-    gemma.Gemma3,
-    gpt_oss.GptOss,
-    deepseek.DeepSeekV2,
-    deepseek.DeepSeekV3,
-    gpt.Gpt2,
-    gpt.GptNeoX,
-    gpt.Phi,
-    bert.Bert,
-    bert.Roberta,
-    bert.XlmRoberta,
-    bert.DistilBert,
-    bert.ModernBert,
-    t5.T5,
-    vision.Vit,
-    vision.ResNet,
-)
-_GROUPED = {family.model_type: family for family in _ALL}
-_GROUPS = {"__init__", "deepseek", "gpt", "qwen", "qwen3_5", "vision"}
+# Families that are still in a module of another name.
+_GROUPED = {
+    "bert": ("bert", "Bert"),
+    "roberta": ("bert", "Roberta"),
+    "xlm_roberta": ("bert", "XlmRoberta"),
+    "distilbert": ("bert", "DistilBert"),
+    "modernbert": ("bert", "ModernBert"),
+    "t5": ("t5", "T5"),
+    "vit": ("vision", "Vit"),
+    "resnet": ("vision", "ResNet"),
+    "qwen3_5_text": ("qwen3_5", "Qwen35"),
+}
 
 
 class _Families(Mapping[str, type[Family]]):
-    """Each module here is named for a `model_type`, and holds its `FAMILY`. It is imported when it is first needed."""
+    """Each module here is named for a `model_type`, with `_` for `-`, and holds its `FAMILY`.
+
+    A module is imported when it is first needed. Only a listing of the families imports them all.
+    """
 
     def __init__(self) -> None:
-        self._modules = sorted({file.stem for file in Path(__file__).parent.glob("*.py")} - _GROUPS | set(_GROUPED))
+        self._files = {file.stem for file in Path(__file__).parent.glob("[!_]*.py")}
+        self._modules = self._files - {"vision", "qwen3_5"} | set(_GROUPED)
 
-    def __getitem__(self, model_type: str) -> type[Family]:
-        if model_type in _GROUPED:
-            return _GROUPED[model_type]
-        if model_type not in self._modules:
-            raise KeyError(model_type)
-        family: type[Family] = import_module(f"{__name__}.{model_type}").FAMILY
+    def _family_in(self, module: str) -> type[Family]:
+        home, name = (module, "FAMILY") if module in self._files else _GROUPED[module]
+        found = vars(import_module(f"{__name__}.{home}"))
+        family: type[Family] = found[name if name in found else _GROUPED[module][1]]
         return family
 
+    @cached_property
+    def _model_types(self) -> list[str]:
+        return sorted(self._family_in(module).model_type for module in self._modules)
+
+    def __getitem__(self, model_type: str) -> type[Family]:
+        module = model_type.replace("-", "_")
+        if module not in self._modules or self._family_in(module).model_type != model_type:
+            raise KeyError(model_type)
+        return self._family_in(module)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._model_types)
 
     def __len__(self) -> int:
         return len(self._modules)

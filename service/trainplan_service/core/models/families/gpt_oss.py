@@ -63,3 +63,6 @@ class GptOss(LlamaLike):
             takes_adapters=False,
         )
         return Layer(mixer=mixer, mlp=experts, norm=gemma_norm)
+
+
+FAMILY = GptOss

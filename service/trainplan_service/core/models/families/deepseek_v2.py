@@ -1,4 +1,4 @@
-"""DeepSeek 2 and 3: latent attention, a few dense layers, then routed and shared experts."""
+"""DeepSeek-V2: latent attention, a few dense layers, then routed and shared experts."""
 
 from trainplan_service.core.models.decoder import Layer, LayeredDecoder
 from trainplan_service.core.models.graph import Body
@@ -72,18 +72,4 @@ class DeepSeekV2(LayeredDecoder):
         return Layer(mixer=mixer, mlp=self.mlp_at(index), norm=llama_norm)
 
 
-class DeepSeekV3(DeepSeekV2):
-    model_type = "deepseek_v3"
-    mlp_bias = False
-
-    vocab_size: int = size(129280)
-    hidden_size: int = size(7168)
-    intermediate_size: int = size(18432)
-    num_hidden_layers: int = layer_count(61)
-    num_attention_heads: int = size(128)
-    max_position_embeddings: int = positions(4096)
-    first_k_dense_replace: int = count(3, least=0)
-    num_local_experts: int = count(256, spelling="n_routed_experts")
-    num_experts_per_tok: int = count(8)
-    n_shared_experts: int = count(1, least=0)
-    moe_intermediate_size: int = count(2048)
+FAMILY = DeepSeekV2

@@ -1,0 +1,21 @@
+"""Mixtral: Mistral with experts."""
+
+from trainplan_service.core.models.decoder import Layer
+from trainplan_service.core.models.families.mistral import Mistral
+from trainplan_service.core.models.keys import count, window_size
+from trainplan_service.core.models.parts.experts import ExpertsMlp
+
+
+class Mixtral(Mistral):
+    model_type = "mixtral"
+
+    sliding_window: int | None = window_size(None)
+    num_local_experts: int = count(8, spelling="num_experts")
+    num_experts_per_tok: int = count(2)
+
+    def layer(self, index: int) -> Layer:
+        experts = ExpertsMlp(self.num_local_experts, self.num_experts_per_tok, self.intermediate_size, self.hidden_act)
+        return super().layer(index)._replace(mlp=experts)
+
+
+FAMILY = Mixtral

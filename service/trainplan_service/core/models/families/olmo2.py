@@ -1,0 +1,22 @@
+"""OLMo 2: a norm after each branch, and on queries and keys."""
+
+from trainplan_service.core.models.decoder import Layer
+from trainplan_service.core.models.families.olmo import Olmo
+from trainplan_service.core.models.parts.mlps import GatedMlp
+from trainplan_service.core.models.parts.norms import gemma_norm
+
+
+class Olmo2(Olmo):
+    model_type = "olmo2"
+
+    def layer(self, index: int) -> Layer:
+        return Layer(
+            mixer=self.mixer()._replace(full_width_norm=gemma_norm),
+            mlp=GatedMlp(self.intermediate_size, self.hidden_act),
+            norm=gemma_norm,
+            norm_before=False,
+            norm_after=True,
+        )
+
+
+FAMILY = Olmo2
