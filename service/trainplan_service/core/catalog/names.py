@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from trainplan_service.core.models.quantized import DYNAMIC
+
 TUNED = "instruct|chat|it"
 PLAIN = "base|pt|pretrain|pretrained|hf|sft|dpo|full|merged|lora|qlora|fp16|bf16|fp32|sharded|unsloth|linearized"
 QUANTIZED = "bnb|nf4|[248]bits?|int[48]|gptq|awq|aqlm|1x16|fp8|mxfp4|nvfp4|w[48]a(?:4|8|16)|quantized|dynamic"
@@ -47,6 +49,8 @@ def quantization_config(endings: list[str]) -> dict[str, Any] | None:
     for method in ("aqlm", "fp8", "mxfp4", "nvfp4"):
         if method in words:
             return {"quant_method": method}
+    if "unsloth" in endings and "bnb" in words:
+        return {"quant_method": DYNAMIC}
     if not words & {"bnb", "nf4"}:
         return {"quant_method": "-".join(sorted(words))}  # "4bit" alone could be anyone's format
     if bits == 8:

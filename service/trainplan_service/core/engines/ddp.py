@@ -5,6 +5,7 @@ from trainplan_service.core.engines.engine import Buffers, Engine, Model, Payloa
 from trainplan_service.core.engines.links import Links
 from trainplan_service.core.engines.optimizers import optimizer_bytes
 from trainplan_service.core.hardware import Placement
+from trainplan_service.core.models.description import HALF
 from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.job import Job
 
@@ -21,7 +22,7 @@ def hold(model: Model, placement: Placement) -> States:
         weights=parameters.frozen_bytes + parameters.trained_bytes,
         reference=model.reference_parameters * model.loaded.bytes_per_weight,
         gradients=parameters.trained_bytes,
-        optimizer=optimizer_bytes(model, placement, model.running.bytes_per_trained_weight),
+        optimizer=optimizer_bytes(model, placement, bytes_per_weight=HALF),  # or each weight's own size, if more
         buffers=Buffers().plus(buckets),
     )
     return offload_optimizer(states, placement)

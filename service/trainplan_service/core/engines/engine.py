@@ -35,7 +35,7 @@ class Model(NamedTuple):
     def reference_parameters(self) -> int:
         """Of the objective's second model. Under LoRA there is none, as the base model serves."""
         if self.loaded.objective.reference_passes and not self.loaded.has_adapters:
-            return self.parameters.trained
+            return self.parameters.total
         return 0
 
 

@@ -105,7 +105,7 @@ def _of_stage(
 ) -> StageMoments:
     engine = engine_of(placement)
     running = engine.cast(loaded, placement)
-    if placement.checkpointing and running.has_adapters:
+    if placement.checkpointing and running.freezes_weights:
         running = running._replace(embedding_needs_grad=True)
     keeps_inputs = engine.keeps_inputs_of_frozen_layers(placement) and running.has_adapters and placement.gpus > 1
     played = timeline(architecture, running, stage, placement.checkpointing, keeps_inputs)

@@ -33,7 +33,7 @@ class Whole(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _whole(architecture: Architecture, recipe: Recipe) -> Whole:
-    return Whole(recipe, count_parameters(describe(architecture, recipe), recipe, WHOLE_MODEL))
+    return Whole(recipe, count_parameters(describe(architecture, recipe), WHOLE_MODEL))
 
 
 def as_loaded(architecture: Architecture, loaded: Recipe, placement: Placement) -> Whole:

@@ -14,10 +14,12 @@ from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import whole_number
 from trainplan_service.core.models.quantized import read_quantization
 from trainplan_service.core.models.recipe import Recipe
+from trainplan_service.core.models.vision import Vision
 from trainplan_service.core.models.wrappers import WRAPPERS
 from trainplan_service.core.schema.job import Task
 
 Part = TypeVar("Part")
+TASKS_BY_CLASS: dict[str, Task] = {"ForSequenceClassification": "sequence_classification", "ForMaskedLM": "masked_lm"}
 
 
 @dataclass(eq=False)
@@ -49,6 +51,16 @@ def read_architecture(config: dict[str, Any], path: str) -> Architecture:
     return architecture_of(family.model_type, tuple(values.items()), _default_task(config, family), text_path)
 
 
+def sizes_left_out(config: dict[str, Any], architecture: Architecture) -> list[str]:
+    """The keys that set the model's size and that its config lacks, each with the default that was taken."""
+    text, _ = _text_config(config, "")
+    family = architecture.family
+    left_out = family.defaults_taken(text, "" if text is config else "text_config.")
+    if family.vision:
+        left_out += family.vision.tower.defaults_taken(config["vision_config"], "vision_config.")
+    return left_out
+
+
 def check_text_model(config: dict[str, Any], path: str) -> None:
     """Refuse a config whose text model cannot be read, whatever wraps it."""
     read_architecture(*_text_config(config, path))
@@ -68,14 +80,14 @@ def _read_wrapper(config: dict[str, Any], path: str, text_model: Family) -> dict
     wrapper = kind(**kind.read(config, path))
     values: dict[str, Any] = {}
     if isinstance(text_model, Decoder):
+        values["root"] = "model.language_model"
         values["tie_word_embeddings"] = wrapper.ties_head(text_model.tie_word_embeddings)
     vision, vision_path = config.get("vision_config"), f"{path}.vision_config"
     if isinstance(vision, dict):
         name = vision.get("model_type") or wrapper.tower_type
         tower_kind = _find_part(name, f"{vision_path}.model_type", wrapper.towers, "vision tower")
         tower = tower_kind(**tower_kind.read(vision, vision_path))
-        projector = wrapper.projector_parameters(tower.hidden_size, getattr(text_model, "hidden_size", 0))
-        values["tower_parameters"] = tower.parameters() + projector
+        values["vision"] = Vision(wrapper, tower)
     return values
 
 
@@ -121,6 +133,7 @@ def _count_labels(config: dict[str, Any], path: str) -> int:
 
 
 def _default_task(config: dict[str, Any], family: type[Family]) -> Task:
-    if "ForSequenceClassification" in str(config.get("architectures")) and "sequence_classification" in family.tasks:
-        return "sequence_classification"
+    for ending, task in TASKS_BY_CLASS.items():
+        if ending in str(config.get("architectures")) and task in family.tasks:
+            return task
     return family.tasks[0]

@@ -1,64 +1,77 @@
 """What decoders share: an embedding, then layers that each have a mixer, an MLP and a norm, then a head."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import Tensor
 from trainplan_service.core.models.family import Transformer
-from trainplan_service.core.models.graph import Body, Graph
+from trainplan_service.core.models.graph import Body, Graph, Scope
 from trainplan_service.core.models.keys import choice, derived, flag, optional, rate
 from trainplan_service.core.models.parts.activations import ACTIVATIONS
-from trainplan_service.core.models.parts.experts import ExpertsMlp
 from trainplan_service.core.models.parts.heads import classifier_layer, language_head
 from trainplan_service.core.models.parts.linear import embedding
-from trainplan_service.core.models.parts.mixers import SelfAttention
 from trainplan_service.core.models.parts.norms import Norm
+from trainplan_service.core.models.stack import Stack
 
 SLIDING_OR_FULL = ("sliding_attention", "full_attention")  # the usual values of layer_types
 
 
 class Layer(NamedTuple):
-    """x + mixer(norm(x)), and then x + mlp(norm(x))."""
+    """x + mixer(norm(x)), and then x + mlp(norm(x)). It may lack either."""
 
-    mixer: Body
-    mlp: Body
+    mixer: Body | None
+    mlp: Body | None
     norm: Norm
     norm_before: bool = True  # each branch
     norm_after: bool = False
+    side_by_side: bool = False  # Both branches take one normed input.
     dropout: float = 0.0  # on each branch's output
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        for branch in (self.mixer, self.mlp):
+        branches = [branch for branch in (self.mixer, self.mlp) if branch]
+        if self.side_by_side:
+            normed = g.hold(self.norm(g, x))
+            return g.op(x, *[g.hold(branch(g, normed)) for branch in branches])
+        for branch in branches:
             y = branch(g, g.hold(self.norm(g, x)) if self.norm_before else x)
             if self.norm_after:
                 y = self.norm(g, y)
             x = g.op(x, g.dropout(y, self.dropout))
         return x
 
+    def kind(self) -> tuple[type, type]:
+        return type(self.mixer), type(self.mlp)
+
+    def rank(self) -> tuple[bool, ...]:
+        """Experts hold more than a dense MLP, and a window's mask more than none."""
+        return hasattr(self.mlp, "experts"), getattr(self.mixer, "window", None) is not None
+
 
 class Decoder(Transformer):
     """The two ends of any decoder."""
 
+    root: str = "model"  # the name of all but its head
     vocab_size: int
     tie_word_embeddings: bool = flag(False)
     final_logit_softcapping: float | None = None
     left_over_parameters: int = 0  # that make a typical model's count exact
 
-    def embed_tokens(self, g: Graph, path: str) -> Tensor:
+    def embed_tokens(self, g: Graph, path: str, rows: int | None = None, width: int | None = None) -> Tensor:
+        """Any images' features, which are the block's input, are put in the places of their tokens."""
         tied = self.tie_word_embeddings and g.recipe.task == "causal_lm"
-        x = embedding(g, path, self.vocab_size, self.hidden_size, tied)
-        if self.tower_parameters:
-            x = g.apply_in_place(g.vector(self.tower_parameters, trained=False), x)
+        with g.inside(Scope(self.root)):
+            x = embedding(g, path, rows or self.vocab_size, width or self.hidden_size, tied)
+        if self.vision:
+            x = self.vision.join(g, x)
         if self.left_over_parameters:
             x = g.apply_in_place(g.vector(self.left_over_parameters), x)
         return x
 
     def predict(self, g: Graph, x: Tensor, bias: bool = False) -> Tensor:
         if g.recipe.task == "sequence_classification":
-            return classifier_layer(g, x, self.num_labels, bias=False)
-        capped = bool(self.final_logit_softcapping)
-        return language_head(g, x, self.vocab_size, tied=self.tie_word_embeddings, capped=capped, bias=bias)
+            return classifier_layer(g, x, g.recipe.objective.labels or self.num_labels, bias=False)
+        return language_head(g, x, self.vocab_size, capped=bool(self.final_logit_softcapping), bias=bias)
 
 
 class LayeredDecoder(Decoder):
@@ -67,45 +80,30 @@ class LayeredDecoder(Decoder):
     def layer(self, index: int) -> Layer:
         raise NotImplementedError
 
+    def embed(self, g: Graph, _: Tensor) -> Tensor:
+        return self.embed_tokens(g, "embed_tokens")
+
     def build(self, g: Graph) -> None:
         last_norm = self.layer(self.num_hidden_layers - 1).norm
-        g.block(lambda g, _: self.embed_tokens(g, "embed_tokens"))
-        for layer, count in self._runs_of_layers:
-            g.layers(layer, count)
+        g.block(self.embed)
+        self._stack.record(g, f"{self.root}.layers")
         g.block(lambda g, x: self.predict(g, last_norm(g, x)))
 
     @cached_property
-    def _runs_of_layers(self) -> list[tuple[Layer, int]]:
-        """Equal layers in a row are described once, with their count."""
-        layers = _regrouped([self.layer(index) for index in range(self.num_hidden_layers)])
-        return [(layer, len(list(run))) for layer, run in groupby(layers)]
+    def _stack(self) -> Stack:
+        return Stack([self.layer(index) for index in range(self.num_hidden_layers)], Layer.kind, Layer.rank)
 
 
-def _regrouped(layers: list[Layer]) -> list[Layer]:
-    """Brings equal layers together, so that depth costs nothing later.
-
-    The first layers keep their order until each kind of mixer and MLP has come once. LoRA may adapt only one kind, and
-    then the layers before it save nothing. Of the rest, those that hold more go last, where the backward pass starts
-    with the most memory live.
-    """
-    first_seen: dict[Layer, int] = {}
-    first_of_kind: dict[tuple[type, type], int] = {}
-    for index, layer in enumerate(layers):
-        first_seen.setdefault(layer, index)
-        first_of_kind.setdefault((type(layer.mixer), type(layer.mlp)), index)
-    in_order = max(first_of_kind.values()) + 1 if len(first_of_kind) > 1 else 0
-
-    def place(layer: Layer) -> tuple[bool, bool, int]:
-        has_experts = isinstance(layer.mlp, ExpertsMlp)
-        slides = isinstance(layer.mixer, SelfAttention) and layer.mixer.window is not None
-        return has_experts, slides, first_seen[layer]
-
-    return layers[:in_order] + sorted(layers[in_order:], key=place)
-
-
-def type_at(layer_types: tuple[str, ...], index: int) -> str:
+def type_at(layer_types: Sequence[str], index: int) -> str:
     """A list that is shorter than the model, as after a change of num_hidden_layers by hand, repeats."""
     return layer_types[index % len(layer_types)]
+
+
+def slides_at(layer_types: Sequence[str], index: int, pattern: int) -> bool:
+    """Without layer_types, one layer in `pattern` has no window."""
+    if layer_types:
+        return type_at(layer_types, index) == "sliding_attention"
+    return (index + 1) % pattern != 0
 
 
 class LlamaLike(LayeredDecoder):

@@ -41,7 +41,7 @@ class Weight(NamedTuple):
 
     @property
     def is_quantized(self) -> bool:
-        return self.stored_bytes < self.elements * HALF
+        return self.kind is None and not self.trained
 
 
 @dataclass(slots=True)
@@ -76,6 +76,7 @@ class Block:
     output: Tensor
     count: int = 1
     is_layer: bool = False  # a unit of checkpointing, sharding and pipelines, unlike the embedding and the head
+    in_vision: bool = False  # A pipeline leaves a vision tower whole, on its first stage.
     ops: list[Op] = field(default_factory=list)
     held: list[Tensor] = field(default_factory=list)  # by a Python variable, until the block's forward returns
     attention: list[AttentionWork] = field(default_factory=list)
@@ -90,4 +91,5 @@ class Description(NamedTuple):
     scales: tuple[Scale, ...]  # of all its tensors
     modules: dict[str, bool]  # every name by which PEFT can find a module, and whether that module is adapted
     masks: tuple[Tensor, ...]  # that the model makes before its layers, and hands to each
-    tied_elements: int  # in an embedding that the head shares
+    saved_masks: set[Scale]
+    tied: Weight | None  # an embedding that the head shares

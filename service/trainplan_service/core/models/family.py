@@ -7,6 +7,7 @@ from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import ConfigKeys
 from trainplan_service.core.models.parts.mixers import HeadSizes
 from trainplan_service.core.models.quantized import QuantizedCheckpoint
+from trainplan_service.core.models.vision import Vision
 from trainplan_service.core.schema.job import Attention, Task
 
 
@@ -20,6 +21,7 @@ class Shape(NamedTuple):
     num_experts_per_tok: int = 0
     sliding_window: int | None = None
     max_position_embeddings: int | None = None
+    frames: int = 0  # that a speech encoder sees in every example
     image_size: int | None = None
     patch_size: int | None = None
 
@@ -31,6 +33,13 @@ class Caveat(NamedTuple):
     message: str
 
 
+class Recurrence(NamedTuple):
+    """Layers that run in plain PyTorch unless a package has kernels for them. No published run checks their speed."""
+
+    name: str
+    packages: str
+
+
 class Family(ConfigKeys):
     """A subclass is a family, and an instance is one config.json of that family."""
 
@@ -39,11 +48,12 @@ class Family(ConfigKeys):
     attention: ClassVar[tuple[Attention, ...]] = ("sdpa", "eager", "flash_attention")  # the default first
     attention_caveat: ClassVar[Caveat | None] = None
     assumptions: ClassVar[tuple[str, ...]] = ()  # that each estimate of this family states
-    unmeasured_parts: ClassVar[tuple[str, ...]] = ()  # whose speed no published run checks
+    recurrence: ClassVar[Recurrence | None] = None
+    unadaptable: ClassVar[tuple[str, ...]] = ()  # linear modules that PEFT refuses as targets
 
     # These come from the whole config.json, and not from the family's own keys.
     num_labels: int = 2
-    tower_parameters: int = 0
+    vision: Vision | None = None
     quantized: QuantizedCheckpoint | None = None
 
     def check(self, path: str) -> None:

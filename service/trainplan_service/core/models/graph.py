@@ -5,7 +5,9 @@
     y = g.multiply(g.op(x, saves=(x,)), z)
 """
 
-from typing import Protocol
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 from trainplan_service.core.models.description import BYTE, FULL, HALF, Block, Description, Op, Tensor, Weight
 from trainplan_service.core.models.dimensions import WEIGHT, Scale, forward_cache
@@ -16,6 +18,18 @@ from trainplan_service.core.schema.job import WeightKind
 class Body(Protocol):
     def __call__(self, g: "Graph", x: Tensor, /) -> Tensor:
         """Record the operations from an input to its output."""
+
+
+class Scope(NamedTuple):
+    """The module whose operations are being recorded."""
+
+    name: str  # in full; the paths of its own modules are relative to this
+    is_frozen: bool = False  # It gets neither training nor adapters, as a vision tower may not.
+    is_chosen: bool | None = None  # of a layer, where the job trains only some
+    in_vision: bool = False
+
+
+TOP = Scope("")
 
 
 def nothing() -> Tensor:
@@ -38,11 +52,14 @@ class Graph:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.trains_base = not recipe.has_adapters
+        self.scope = TOP
+        self.trains_base = self.trains("")  # the scope's weights that have no path here, such as a norm's
+        self.paths: set[str] = set()  # of the modules that a job could name
         self.blocks: list[Block] = []
         self.modules: dict[str, bool] = {}
         self.masks: dict[tuple[Scale, int | None], Tensor] = {}  # by their scale and their window
-        self.tied_elements = 0
+        self.saved_masks: set[Scale] = set()  # that layers save for the backward pass, and do not copy
+        self.tied: Weight | None = None  # an embedding that the head shares
         self.towers: dict[str, Tensor] = {}  # the outputs of earlier towers, for the blocks of a later one
         self._last_output = nothing()
 
@@ -51,22 +68,64 @@ class Graph:
         while count:
             last = self._last_output
             source = Tensor(last.scale, last.width, last.element_bytes, last.needs_grad)
-            block = Block(input=source, output=source, is_layer=is_layer)
+            block = Block(input=source, output=source, is_layer=is_layer, in_vision=self.scope.in_vision)
             self.blocks.append(block)
             output = block.output = self._last_output = body(self, source)
             if output.element_bytes == source.element_bytes and output.needs_grad == source.needs_grad:
                 block.count = count
             count -= block.count
 
-    def layers(self, body: Body, count: int) -> None:
-        self.block(body, count, is_layer=True)
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer = self.scope, self.trains_base
+        self.scope = scope
+        self.trains_base = self.trains("")
+        yield
+        self.scope, self.trains_base = outer
+
+    def name_of(self, path: str) -> str:
+        return f"{self.scope.name}.{path}".strip(".")
+
+    def trains(self, path: str) -> bool:
+        """Whether a module's own weights are trained. Beside adapters, PEFT trains a copy of them."""
+        selection = self.recipe.selection
+        if self.recipe.has_adapters:
+            return bool(selection.modules_to_save) and selection.saves(self.name_of(path))
+        if self.scope.is_frozen:
+            return False
+        return not selection.freezes_part or bool(self.scope.is_chosen) or selection.trains(self.name_of(path))
+
+    @property
+    def adapts(self) -> bool:
+        """Modules of this scope can get adapters."""
+        return self.recipe.has_adapters and not self.scope.is_frozen and self.scope.is_chosen is not False
+
+    def paths_in(self, layer: Body) -> set[str]:
+        """Of the modules of a layer that could come next."""
+        trial = Graph(self.recipe)
+        trial.towers, trial._last_output = self.towers, self._last_output
+        trial.block(layer)
+        return trial.paths | {""}
+
+    def treatment(self, scope: Scope, paths: Iterable[str]) -> Hashable:
+        """What the job does with these modules of a layer."""
+        selection = self.recipe.selection
+        with self.inside(scope):
+            return scope.is_chosen, tuple(
+                (
+                    self.trains(path),
+                    bool(selection.target_pattern) and selection.targets(self.name_of(path)),
+                    selection.leaves_unquantized(self.name_of(path)),
+                )
+                for path in paths
+            )
 
     def finish(self) -> Description:
         ops = [op for block in self.blocks for op in block.ops]
         tensors = [tensor for op in ops for tensor in (op.output, *op.saved, *op.backward_temporaries)]
         masks = tuple(self.masks.values())
         scales = dict.fromkeys([WEIGHT, *(tensor.scale for tensor in (*tensors, *masks))])
-        return Description(tuple(self.blocks), tuple(scales), self.modules, masks, self.tied_elements)
+        return Description(tuple(self.blocks), tuple(scales), self.modules, masks, self.saved_masks, self.tied)
 
     def record(self, op: Op) -> Tensor:
         """Add an operation to the current block. Autograd saves nothing for one that leads to no gradient."""
@@ -139,6 +198,10 @@ class Graph:
         """A Python variable holds this until the block returns."""
         self.blocks[-1].held.append(x)
         return x
+
+    def keep(self, *tensors: Tensor) -> None:
+        """Later blocks use these, so they stay until this block's backward pass."""
+        self.blocks[-1].ops.append(Op(inputs=(), output=nothing(), saved=tensors, kernels=0))
 
     def cache(self, x: Tensor) -> Tensor:
         """A copy of x that stays until the whole forward pass ends."""

@@ -20,6 +20,7 @@ Reader = Callable[[Any, str], Any]  # from a value and its path to the checked v
 LARGEST_SIZE = 2**24
 MOST_LAYERS = 4096
 MOST_POSITIONS = 2**31
+LARGEST_IMAGE = 2**14  # pixels along a side
 
 
 class Key(NamedTuple):
@@ -27,6 +28,7 @@ class Key(NamedTuple):
     default: Any
     null_means: Literal["default", "none", "error"] = "default"
     spelling: str | None = None  # what this family's config.json calls it, if not by the usual name
+    sets_size: bool = False
 
 
 class ConfigKeys:
@@ -43,6 +45,21 @@ class ConfigKeys:
 
     def __init__(self, **values: Any) -> None:
         vars(self).update({name: key.default for name, key in self.declared.items()} | values)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(getattr(self, name) == getattr(other, name) for name in self.declared)
+
+    def __hash__(self) -> int:
+        return hash(tuple(getattr(self, name) for name in self.declared))
+
+    @classmethod
+    def defaults_taken(cls, config: dict[str, Any], path: str) -> list[str]:
+        """For the keys that set the model's size and that a config lacks, such as "hidden_size 4096"."""
+        return [
+            f"{path}{key.spelling or name} {key.default:,}"
+            for name, key in cls.declared.items()
+            if key.sets_size and config.get(name) is None and config.get(key.spelling or name) is None
+        ]
 
     @classmethod
     def read(cls, config: dict[str, Any], path: str) -> dict[str, Any]:
@@ -61,7 +78,7 @@ class ConfigKeys:
 
 def size(default: int, spelling: str | None = None, most: int = LARGEST_SIZE) -> int:
     """A whole number that the model cannot do without, so null is refused."""
-    return cast(int, Key(whole_number(most=most), default, "error", spelling))
+    return cast(int, Key(whole_number(most=most), default, "error", spelling, sets_size=True))
 
 
 def layer_count(default: int, spelling: str | None = None) -> int:
@@ -71,6 +88,11 @@ def layer_count(default: int, spelling: str | None = None) -> int:
 def count(default: int, spelling: str | None = None, least: int = 1, most: int = LARGEST_SIZE) -> int:
     """A whole number. Null is the default."""
     return cast(int, Key(whole_number(least, most), default, "default", spelling))
+
+
+def experts_size(default: int, spelling: str | None = None, least: int = 1) -> int:
+    """The number of experts, or their width. Null is the default."""
+    return cast(int, Key(whole_number(least), default, "default", spelling, sets_size=True))
 
 
 def positions(default: int, spelling: str | None = None) -> int:
@@ -92,13 +114,18 @@ def window_size(default: int | None) -> int | None:
     return optional(default, least=0, most=MOST_POSITIONS)
 
 
-def flag(default: bool) -> bool:
-    return cast(bool, Key(_read_flag, default))
+def flag(default: bool, spelling: str | None = None) -> bool:
+    return cast(bool, Key(_read_flag, default, "default", spelling))
 
 
 def rate(default: float, spelling: str | None = None) -> float:
     """Of dropout. Only whether it is above 0 changes the tensors."""
     return cast(float, Key(_read_number, default, "default", spelling))
+
+
+def factor(default: float) -> float:
+    """That a size is multiplied by."""
+    return cast(float, Key(partial(_read_number, least=2**-6, most=2**6), default))
 
 
 def cap(default: float | None) -> float | None:
@@ -110,8 +137,19 @@ def choice(default: str, among: Collection[str], spelling: str | None = None) ->
     return cast(str, Key(one_of(among), default, "default", spelling))
 
 
-def list_of(item: Callable[[Any, str], T], default: tuple[T, ...] = (), most: int = MOST_LAYERS) -> tuple[T, ...]:
-    return cast(tuple[T, ...], Key(partial(_read_list, item, most), default))
+def list_of(
+    item: Callable[[Any, str], T], default: tuple[T, ...] = (), most: int = MOST_LAYERS, spelling: str | None = None
+) -> tuple[T, ...]:
+    return cast(tuple[T, ...], Key(partial(_read_list, item, most), default, "default", spelling))
+
+
+def custom(read: Callable[[Any, str], T], default: T, spelling: str | None = None) -> T:
+    return cast(T, Key(read, default, "default", spelling))
+
+
+def must_divide(part: int, whole: int, path: str, what: str) -> None:
+    if whole % part:
+        raise RefusalError("INVALID_VALUE", path, f"is {part}, which does not divide {whole} {what}")
 
 
 def whole_number(least: int = 1, most: int = LARGEST_SIZE) -> Callable[[Any, str], int]:
@@ -138,10 +176,10 @@ def _read_flag(value: Any, path: str) -> bool:
     raise _must_be("true or false", value, path)
 
 
-def _read_number(value: Any, path: str) -> float:
-    if type(value) in (int, float) and 0 <= value <= LARGEST_SIZE:
+def _read_number(value: Any, path: str, least: float = 0, most: float = LARGEST_SIZE) -> float:
+    if type(value) in (int, float) and least <= value <= most:
         return float(value)
-    raise _must_be("a number, 0 or more", value, path)
+    raise _must_be(f"a number from {least:g} to {most:g}" if least else "a number, 0 or more", value, path)
 
 
 def _read_list(item: Reader, most: int, value: Any, path: str) -> tuple[Any, ...]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trainplan_service.core.models.description import Block, Description, Weight
-from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.schema.job import WeightKind
 
 
@@ -73,7 +72,7 @@ class Parameters:
 
 
 def count_layers(description: Description) -> int:
-    return sum(block.count for block in description.blocks if block.is_layer)
+    return sum(block.count for block in description.blocks if block.is_layer and not block.in_vision)
 
 
 def blocks_of(description: Description, stage: PipelineStage) -> list[Repeated]:
@@ -86,7 +85,7 @@ def blocks_of(description: Description, stage: PipelineStage) -> list[Repeated]:
     found = []
     layers_before = 0
     for block in description.blocks:
-        if block.is_layer:
+        if block.is_layer and not block.in_vision:
             times = min(end, layers_before + block.count) - max(start, layers_before)
             layers_before += block.count
             if times > 0:
@@ -96,7 +95,7 @@ def blocks_of(description: Description, stage: PipelineStage) -> list[Repeated]:
     return found
 
 
-def count_parameters(description: Description, recipe: Recipe, stage: PipelineStage) -> Parameters:
+def count_parameters(description: Description, stage: PipelineStage) -> Parameters:
     counted = Parameters()
     outside_bytes = outside_trained = 0
     for block, times in blocks_of(description, stage):
@@ -117,14 +116,14 @@ def count_parameters(description: Description, recipe: Recipe, stage: PipelineSt
             outside_bytes += times * unit.stored_bytes
             outside_trained += times * unit.trained
 
-    if stage.is_last and stage.of > 1:  # A tied head needs its own copy of the first stage's embedding.
-        copy_bytes = description.tied_elements * recipe.bytes_per("embeddings")
-        outside_bytes += copy_bytes
-        if recipe.has_adapters:
-            counted.frozen_bytes += copy_bytes
+    tied = description.tied
+    if tied and stage.is_last and stage.of > 1:  # The head needs its own copy of the first stage's embedding.
+        outside_bytes += tied.stored_bytes
+        if tied.trained:
+            counted.trained += tied.elements
+            counted.trained_bytes += tied.stored_bytes
+            outside_trained += tied.elements
         else:
-            counted.trained += description.tied_elements
-            counted.trained_bytes += copy_bytes
-            outside_trained += description.tied_elements
+            counted.frozen_bytes += tied.stored_bytes
     counted.outside_layers = Unit(stored_bytes=outside_bytes, trained=outside_trained)
     return counted

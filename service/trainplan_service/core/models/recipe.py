@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.models.images import NO_IMAGES, Images
 from trainplan_service.core.models.objective import Objective
-from trainplan_service.core.schema.job import Attention, Loss, Quantization, Task, WeightKind
+from trainplan_service.core.models.quantized import WeightFormat
+from trainplan_service.core.models.selection import EVERYTHING, Selection
+from trainplan_service.core.schema.job import Attention, Loss, Task, WeightKind
 
 # The kernels of PyTorch's scaled_dot_product_attention, in the order in which it prefers them.
 SdpaKernel = Literal["flash", "memory_efficient", "math"]
@@ -28,7 +30,9 @@ class Recipe(NamedTuple):
     lora_rank: int = 0  # 0 trains every weight
     lora_targets: tuple[str, ...] = ()  # none means all-linear
     lora_dropout: bool = False
-    quantization: Quantization | None = None
+    dora: bool = False
+    selection: Selection = EVERYTHING
+    quantization: WeightFormat | None = None
     quantize_experts: bool = False
     embedding_needs_grad: bool = False  # transformers asks for this, so that frozen layers can be checkpointed
     past_window: bool = False  # The sequence is at least as long as the sliding window.
@@ -39,6 +43,10 @@ class Recipe(NamedTuple):
     @property
     def has_adapters(self) -> bool:
         return self.lora_rank > 0
+
+    @property
+    def freezes_weights(self) -> bool:
+        return self.has_adapters or self.selection.freezes_part or self.images.freezes_tower
 
     @property
     def computes_in_fp32(self) -> bool:

@@ -1,8 +1,6 @@
 """The vision towers of multimodal models. A tower counts as frozen weights, and no image goes through it."""
 
-from trainplan_service.core.models.keys import ConfigKeys, count, flag, layer_count, size
-
-LARGEST_IMAGE = 2**14  # pixels along a side
+from trainplan_service.core.models.keys import LARGEST_IMAGE, ConfigKeys, count, flag, layer_count, size
 
 
 class VisionTower(ConfigKeys):

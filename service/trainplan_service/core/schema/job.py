@@ -204,6 +204,8 @@ class Job(Message):
     recurrent_kernels: bool = False
     # A regular expression for the full names of the modules to adapt, in place of lora_targets. Default: none.
     lora_target_pattern: str | None = None
+    # Fused matrices of experts to adapt, as PEFT's target_parameters names them. Default: none.
+    lora_target_parameters: Sequence[str] = ()
     # Modules of which a whole copy is trained beside the adapters, as PEFT takes them. Default: none.
     modules_to_save: Sequence[str] = ()
     # The adapters are DoRA's, which also learn a magnitude for each output.
@@ -271,9 +273,10 @@ class Job(Message):
         "max_image_pixels": Range(1, 268_435_456),
         "target_length": Range(1, 16_777_216),
         "lora_target_pattern": Text(max_characters=1_024),
-        "modules_to_save": Items(max_items=256, each=Text(max_characters=1_024)),
+        "lora_target_parameters": Items(max_items=1_024, each=Text(max_characters=1_024)),
+        "modules_to_save": Items(max_items=1_024, each=Text(max_characters=1_024)),
         "trained_layers": Range(-4_096, 4_096),
-        "trained_patterns": Items(max_items=256, each=Text(max_characters=1_024)),
+        "trained_patterns": Items(max_items=64, each=Text(max_characters=1_024)),
         "num_generations": Range(2, 4_096),
         "completion_length": Range(1, 16_777_216),
         "steps_per_generation": Range(1, 1_048_576),

@@ -80,7 +80,8 @@ def speed_range(workload: Workload, setting: Setting) -> Trust:
 
 def _thinly_measured(workload: Workload, setting: Setting) -> list[str]:
     job, gpu, placement = workload.job, setting.gpu, setting.placement
-    found = list(workload.architecture.family.unmeasured_parts)
+    recurrence = workload.architecture.family.recurrence
+    found = [recurrence.name] if recurrence else []
     if job.task != "causal_lm":
         found.append(str(job.task).replace("_", " "))
     if not (gpu.name or "").startswith(MEASURED_GPUS):

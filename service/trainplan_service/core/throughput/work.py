@@ -85,7 +85,7 @@ def _sums(architecture: Architecture, recipe: Recipe) -> tuple[_Sums, _Sums, Par
     layers, rest = _Sums(), _Sums()
     for block in description.blocks:
         (layers if block.is_layer else rest).add_block(block)
-    return layers, rest, count_parameters(description, recipe, WHOLE_MODEL)
+    return layers, rest, count_parameters(description, WHOLE_MODEL)
 
 
 def _scaled(sums: _Sums, rows: int, lengths: Lengths) -> Work:

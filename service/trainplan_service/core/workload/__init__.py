@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from trainplan_service.core.catalog import Catalog
 from trainplan_service.core.errors import RefusalError, refuse_both, required
-from trainplan_service.core.models.config import Architecture, describe, read_architecture
+from trainplan_service.core.models.config import Architecture, describe, read_architecture, sizes_left_out
 from trainplan_service.core.models.description import FULL, HALF
 from trainplan_service.core.models.dimensions import Lengths
 from trainplan_service.core.models.objective import Objective
@@ -146,6 +146,9 @@ def _find_model(job: Job, catalog: Catalog, warnings: list[Notice]) -> tuple[Arc
     hub_id = None
     if job.hf_config is not None:
         architecture = read_architecture(job.hf_config, "job.hf_config")
+        if left_out := sizes_left_out(job.hf_config, architecture):
+            message = f"job.hf_config leaves out sizes, so transformers' defaults were taken: {', '.join(left_out)}."
+            warnings.append(Notice("size_defaulted", message))
     elif job.parameter_count is not None:
         architecture, summary = typical_model(job.parameter_count)
         message = f"A Llama was assumed, with {summary}. Give job.hf_config to gate on it."
@@ -230,8 +233,8 @@ def _best_sdpa_kernel(job: Job, card: Card) -> SdpaKernel:
 @lru_cache(maxsize=1024)
 def _totals(architecture: Architecture, recipe: Recipe) -> Totals:
     description = describe(architecture, recipe)
-    adapters.refuse_missing_targets(recipe, description.modules, architecture.model_type)
-    parameters = count_parameters(description, recipe, WHOLE_MODEL)
+    adapters.refuse_missing_targets(recipe, description.modules, architecture.family)
+    parameters = count_parameters(description, WHOLE_MODEL)
     return Totals(
         parameters=parameters.total,
         trained=parameters.trained,

@@ -1,24 +1,32 @@
 """Which weights a job trains, and how the frozen ones are stored."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trainplan_service.core.errors import RefusalError, quoted, unknown_name
+from trainplan_service.core.errors import RefusalError, quoted, refuse_both, unknown_name
 from trainplan_service.core.models.config import Architecture
+from trainplan_service.core.models.family import Family
+from trainplan_service.core.models.quantized import WEIGHT_FORMATS, WeightFormat
 from trainplan_service.core.models.recipe import Recipe
-from trainplan_service.core.schema.job import Job, Quantization
+from trainplan_service.core.models.selection import Selection, compiled, names_a_layer
+from trainplan_service.core.schema.job import Job
 from trainplan_service.core.workload.draft import Draft
 
 ALL_LINEAR = "all-linear"
 ADAPTER_DEFAULTS: dict[str, Any] = {
     "lora_rank": Job.DEFAULT_LORA_RANK,
-    "lora_targets": Job.DEFAULT_LORA_TARGETS,
     "lora_dropout": Job.DEFAULT_LORA_DROPOUT,
+    "use_dora": Job.DEFAULT_USE_DORA,
+    "lora_target_pattern": None,
+    "lora_target_parameters": (),
+    "modules_to_save": (),
 }
 QLORA_DEFAULTS: dict[str, Any] = {
     "quantization": Job.DEFAULT_QUANTIZATION,
     "quantize_experts": Job.DEFAULT_QUANTIZE_EXPERTS,
 }
+MOST_PATTERN_CHARACTERS = 16384  # in all of a job's patterns
 
 
 def settle(draft: Draft) -> None:
@@ -26,10 +34,16 @@ def settle(draft: Draft) -> None:
     if saved and not saved.can_be_dequantized and job.method == "full":
         problem = "is full, but the model's config has a quantization_config, and such weights cannot be trained"
         raise RefusalError("TRAINER_WOULD_FAIL", "job.method", f"{problem}; give qlora, or the unquantised model")
-    draft.settle(ADAPTER_DEFAULTS, job.method != "full", otherwise="job.method is full")
+    has_adapters = job.method != "full"
+    draft.settle(ADAPTER_DEFAULTS, has_adapters, otherwise="job.method is full")
+    refuse_both("job.", lora_targets=job.lora_targets or None, lora_target_pattern=job.lora_target_pattern or None)
+    targets = {"lora_targets": () if job.lora_target_pattern else Job.DEFAULT_LORA_TARGETS}
+    draft.settle(targets, has_adapters, otherwise="job.method is full")
+    draft.settle({"trained_patterns": ()}, not has_adapters, otherwise="job.method has adapters")
     draft.settle(QLORA_DEFAULTS, job.method == "qlora", otherwise="job.method is not qlora")
     if saved:
-        counted = _quantization(job, draft.architecture) or "if they were dequantised, which is an upper bound"
+        stored_as = _quantization(job, draft.architecture)
+        counted = stored_as.name if stored_as else "if they were dequantised, which is an upper bound"
         message = f"The model's config has a quantization_config. Its weights are counted as {counted}."
         draft.warn("quantized_checkpoint", message)
 
@@ -42,22 +56,72 @@ def add_to(recipe: Recipe, job: Job, architecture: Architecture) -> Recipe:
         lora_rank=job.lora_rank or 0,
         lora_targets=tuple(sorted(targets - {ALL_LINEAR})),
         lora_dropout=bool(job.lora_dropout),
+        dora=bool(job.use_dora),
+        selection=_selection(job, architecture),
         quantization=_quantization(job, architecture),
         quantize_experts=bool(job.quantize_experts),
     )
 
 
-def refuse_missing_targets(recipe: Recipe, modules: Collection[str], model_type: str) -> None:
-    if recipe.has_adapters and not modules:
-        problem = f"needs linear layers to adapt, and a {model_type} model has none; give full"
+def refuse_missing_targets(recipe: Recipe, modules: Mapping[str, bool], family: Family) -> None:
+    """`modules` says of each name whether it got an adapter."""
+    if not recipe.has_adapters:
+        return
+    if not modules:
+        problem = f"needs linear layers to adapt, and a {family.model_type} model has none; give full"
         raise RefusalError("UNSUPPORTED", "job.method", problem)
     for target in recipe.lora_targets:
-        if target not in modules:
-            refusal = unknown_name("job.lora_targets", target, modules, f"a module of {quoted(model_type)}")
+        if _within_its_layer(target) not in modules:
+            refusal = unknown_name("job.lora_targets", target, modules, f"a module of {quoted(family.model_type)}")
             raise RefusalError(refusal.reason, refusal.field, refusal.problem.replace("is ", "has ", 1))
+    field = (
+        "job.lora_target_pattern" if recipe.selection.target_pattern and not recipe.lora_targets else "job.lora_targets"
+    )
+    if not any(modules.values()):
+        raise RefusalError("TRAINER_WOULD_FAIL", field, "finds no module to adapt, and PEFT stops on that")
+    for name in family.unadaptable:
+        if modules.get(name):
+            problem = f"finds {name}, which PEFT refuses in a {family.model_type} model; name the other modules"
+            raise RefusalError("TRAINER_WOULD_FAIL", field, problem)
 
 
-def _quantization(job: Job, architecture: Architecture) -> Quantization | None:
-    """A checkpoint that was saved quantised is not quantised again."""
+def _within_its_layer(target: str) -> str:
+    """Of "layers.3.mlp.up_proj", "mlp.up_proj"."""
+    return re.split(r"(?:^|\.)\d+\.", target, maxsplit=1)[-1]
+
+
+def _selection(job: Job, architecture: Architecture) -> Selection:
     saved = architecture.family.quantized
-    return saved.counts_as if saved and job.method == "qlora" else job.quantization
+    _check_patterns("job.lora_target_pattern", [job.lora_target_pattern] if job.lora_target_pattern else [])
+    _check_patterns("job.trained_patterns", job.trained_patterns)
+    pattern = job.lora_target_pattern or ""
+    if any(map(names_a_layer, job.lora_targets)):  # PEFT matches the end of a module's full name.
+        pattern = rf"(.*\.)?({'|'.join(map(re.escape, sorted(job.lora_targets)))})"
+        _check_patterns("job.lora_targets", [pattern])
+    return Selection(
+        target_pattern=pattern,
+        target_parameters=tuple(sorted(set(job.lora_target_parameters))),
+        modules_to_save=tuple(sorted(set(job.modules_to_save))),
+        trained_layers=job.trained_layers or 0,
+        trained_patterns=tuple(sorted(set(job.trained_patterns))),
+        unquantized=saved.unquantized if saved else frozenset(),
+    )
+
+
+def _check_patterns(field: str, patterns: Sequence[str]) -> None:
+    if sum(map(len, patterns)) > MOST_PATTERN_CHARACTERS:
+        raise RefusalError("INVALID_VALUE", field, f"has more than {MOST_PATTERN_CHARACTERS:,} characters of patterns")
+    for pattern in patterns:
+        try:
+            compiled(pattern)
+        except ValueError as error:
+            problem = f"has {quoted(pattern)}, which RE2 cannot read ({quoted(str(error))}). It has no lookaround"
+            raise RefusalError("INVALID_VALUE", field, f"{problem} and no backreferences") from None
+
+
+def _quantization(job: Job, architecture: Architecture) -> WeightFormat | None:
+    """A checkpoint that was saved quantised stays as it is, whatever the job asks for."""
+    saved = architecture.family.quantized
+    if saved:
+        return saved.stored_as
+    return WEIGHT_FORMATS[job.quantization] if job.quantization else None

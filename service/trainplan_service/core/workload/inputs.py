@@ -12,7 +12,9 @@ def settle(draft: Draft) -> None:
     reads_images = draft.job.task == "image_classification"
     draft.settle({"image_size": draft.architecture.shape.image_size}, reads_images, otherwise="the model reads text")
     draft.settle({"sequence_length": None}, not reads_images, otherwise="the model reads images")
-    if draft.architecture.family.tower_parameters:
+    has_target = draft.job.task == "seq2seq_lm"
+    draft.settle({"target_length": draft.job.sequence_length}, has_target, otherwise="the model has no target text")
+    if draft.architecture.family.vision:
         message = "The vision tower counts as frozen weights. Images, and training the tower, would add memory."
         draft.warn("vision_tower_frozen", message)
 
@@ -35,10 +37,12 @@ def add_to(recipe: Recipe, job: Job, architecture: Architecture, positions: int)
 
 
 def lengths_of(job: Job, architecture: Architecture, positions: float) -> Lengths:
-    """Of a row with this many positions. A target is taken to be as long as its source."""
+    """Of a row with this many positions. A shorter source has a target that is shorter in proportion."""
     if job.image_size:
         return Lengths(patches=positions)
-    return Lengths(tokens=positions, target_tokens=positions)
+    if job.target_length and job.sequence_length:
+        return Lengths(tokens=positions, target_tokens=positions * job.target_length / job.sequence_length)
+    return Lengths(tokens=positions)
 
 
 def _count_patches(image_size: int, architecture: Architecture) -> int:

@@ -1,18 +1,18 @@
-"""Text encoders with a classifier: BERT, RoBERTa, DistilBERT and ModernBERT."""
+"""BERT: a text encoder, with a classifier or a head for masked tokens."""
 
-from functools import partial
 from typing import ClassVar, NamedTuple
 
 from trainplan_service.core.models.description import Tensor
 from trainplan_service.core.models.family import Transformer
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import choice, count, flag, layer_count, positions, rate, size
-from trainplan_service.core.models.parts.activations import ACTIVATIONS, gate_halves
-from trainplan_service.core.models.parts.attention import Heads, attend, rotary
-from trainplan_service.core.models.parts.heads import classifier_layer, pool
+from trainplan_service.core.models.parts.activations import ACTIVATIONS, activation
+from trainplan_service.core.models.parts.attention import Heads, attend
+from trainplan_service.core.models.parts.heads import classifier_layer, language_head, pool
 from trainplan_service.core.models.parts.linear import embedding, kept_as_a_leaf, linear, matrix
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
+from trainplan_service.core.models.stack import repeat
 
 
 class Paths(NamedTuple):
@@ -26,7 +26,14 @@ class Paths(NamedTuple):
     down: str
 
 
-def _held_by_the_model(g: Graph, embedded: Tensor) -> Tensor:
+class MaskedHead(NamedTuple):
+    """The paths of its two linear modules."""
+
+    transform: str
+    decoder: str
+
+
+def held_by_the_model(g: Graph, embedded: Tensor) -> Tensor:
     """A variable holds the embeddings while the layers run. That costs memory where the first layer saves copies."""
     if g.recipe.autocast:
         g.cache(embedded)
@@ -35,7 +42,10 @@ def _held_by_the_model(g: Graph, embedded: Tensor) -> Tensor:
 
 class Bert(Transformer):
     model_type = "bert"
-    tasks = ("sequence_classification",)
+    tasks = ("sequence_classification", "masked_lm")
+    root: ClassVar[str] = "bert"
+    layers_name: ClassVar[str] = "encoder.layer"
+    masked_head: ClassVar[MaskedHead] = MaskedHead("cls.predictions.transform.dense", "cls.predictions.decoder")
     has_pooler: ClassVar[bool] = True  # in the base model; the others have that layer in their classifier
     drops_attention_output: ClassVar[bool] = True
     paths: ClassVar[Paths] = Paths(
@@ -57,17 +67,19 @@ class Bert(Transformer):
     hidden_dropout_prob: float = rate(0.1)
     attention_probs_dropout_prob: float = rate(0.1)
     type_vocab_size: int = count(2)
+    tie_word_embeddings: bool = flag(True)
 
     def build(self, g: Graph) -> None:
         g.block(self._embed)
-        g.layers(self._layer, self.num_hidden_layers)
-        g.block(self._classify)
+        repeat(g, f"{self.root}.{self.layers_name}", self._layer, self.num_hidden_layers)
+        g.block(self._predict_masked if g.recipe.task == "masked_lm" else self._classify)
 
     def _embed(self, g: Graph, _: Tensor) -> Tensor:
-        x = embedding(g, "word_embeddings", self.vocab_size, self.hidden_size)
+        tied = self.tie_word_embeddings and g.recipe.task == "masked_lm"
+        x = embedding(g, f"{self.root}.embeddings.word_embeddings", self.vocab_size, self.hidden_size, tied)
         positions_and_types = matrix(g, self.max_position_embeddings + self.type_vocab_size, self.hidden_size)
         x = g.op(x, saves=kept_as_a_leaf(g, x), weight=positions_and_types)
-        return _held_by_the_model(g, g.dropout(layer_norm(g, x), self.hidden_dropout_prob))
+        return held_by_the_model(g, g.dropout(layer_norm(g, x), self.hidden_dropout_prob))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
         q = linear(g, x, self.paths.query, x.width, bias=True)
@@ -84,102 +96,16 @@ class Bert(Transformer):
         mlp = PlainMlp(self.intermediate_size, self.hidden_act, self.paths.up, self.paths.down)
         return layer_norm(g, g.op(x, g.hold(g.dropout(mlp(g, x), self.hidden_dropout_prob))))
 
+    def _predict_masked(self, g: Graph, x: Tensor) -> Tensor:
+        """It makes logits for every token, masked or not."""
+        transformed = linear(g, x, self.masked_head.transform, x.width, bias=True, to_stream=True)
+        normed = layer_norm(g, activation(g, transformed, self.hidden_act))
+        return language_head(g, normed, self.vocab_size, path=self.masked_head.decoder, bias=True, upcasts=False)
+
     def _classify(self, g: Graph, x: Tensor) -> Tensor:
         x = pool(g, x)
         x = linear(g, x, "pooler.dense", x.width, bias=True) if self.has_pooler else classifier_layer(g, x, x.width)
-        return classifier_layer(g, x, self.num_labels)
+        return classifier_layer(g, x, g.recipe.objective.labels or self.num_labels)
 
 
-class XlmRoberta(Bert):
-    model_type = "xlm-roberta"
-    has_pooler = False
-
-
-class Roberta(XlmRoberta):
-    model_type = "roberta"
-
-    vocab_size: int = size(50265)
-
-
-class DistilBert(Bert):
-    model_type = "distilbert"
-    has_pooler = False
-    drops_attention_output = False
-    type_vocab_size = 0
-    paths = Paths(
-        query="attention.q_lin",
-        key="attention.k_lin",
-        value="attention.v_lin",
-        output="attention.out_lin",
-        up="ffn.lin1",
-        down="ffn.lin2",
-    )
-
-    hidden_size: int = size(768, spelling="dim")
-    intermediate_size: int = size(3072, spelling="hidden_dim")
-    num_hidden_layers: int = layer_count(6, spelling="n_layers")
-    num_attention_heads: int = size(12, spelling="n_heads")
-    hidden_act: str = choice("gelu", ACTIVATIONS, spelling="activation")
-    hidden_dropout_prob: float = rate(0.1, spelling="dropout")
-    attention_probs_dropout_prob: float = rate(0.1, spelling="attention_dropout")
-
-
-class ModernBert(Transformer):
-    model_type = "modernbert"
-    tasks = ("sequence_classification",)
-
-    vocab_size: int = size(50368)
-    hidden_size: int = size(768)
-    intermediate_size: int = size(1152)
-    num_hidden_layers: int = layer_count(22)
-    num_attention_heads: int = size(12)
-    max_position_embeddings: int = positions(8192)
-    hidden_activation: str = choice("gelu", ACTIVATIONS)
-    local_attention: int = count(128)
-    global_attn_every_n_layers: int = count(3)
-    norm_bias: bool = flag(False)
-    attention_bias: bool = flag(False)
-    mlp_bias: bool = flag(False)
-    classifier_bias: bool = flag(False)
-    attention_dropout: float = rate(0.0)
-    embedding_dropout: float = rate(0.0)
-    mlp_dropout: float = rate(0.0)
-
-    def window(self) -> int:
-        """A token sees itself, and half of local_attention to each side."""
-        return self.local_attention // 2 + 1
-
-    def build(self, g: Graph) -> None:
-        """The first layer is global, and needs no norm before its attention since the embedding ends with one."""
-        later = self.num_hidden_layers - 1
-        later_global = later // self.global_attn_every_n_layers
-        g.block(self._embed)
-        g.layers(partial(self._layer, window=None, norm_first=False), 1)
-        g.layers(partial(self._layer, window=self.window(), norm_first=True), later - later_global)
-        g.layers(partial(self._layer, window=None, norm_first=True), later_global)
-        g.block(self._classify)
-
-    def _embed(self, g: Graph, _: Tensor) -> Tensor:
-        x = embedding(g, "tok_embeddings", self.vocab_size, self.hidden_size)
-        return _held_by_the_model(g, g.dropout(layer_norm(g, x, self.norm_bias), self.embedding_dropout))
-
-    def _layer(self, g: Graph, x: Tensor, window: int | None, norm_first: bool) -> Tensor:
-        normed = layer_norm(g, x, self.norm_bias) if norm_first else x
-        joint = linear(g, normed, "attn.Wqkv", 3 * x.width, bias=self.attention_bias)
-        q, k, v = (g.view(joint, x.width) for _ in range(3))
-        heads = Heads(
-            self.num_attention_heads, causal=False, cached=False, window=window, dropout=self.attention_dropout
-        )
-        mixed = attend(g, rotary(g, q, keeps_dtype=True), rotary(g, k, keeps_dtype=True), v, heads)
-        projected = linear(g, mixed, "attn.Wo", x.width, bias=self.attention_bias, to_stream=True)
-        x = g.op(x, g.hold(g.dropout(projected, self.attention_dropout)))
-
-        normed = g.hold(layer_norm(g, x, self.norm_bias))
-        both = linear(g, normed, "mlp.Wi", 2 * self.intermediate_size, bias=self.mlp_bias)
-        gated = g.dropout(gate_halves(g, both, self.hidden_activation), self.mlp_dropout)
-        return g.op(x, linear(g, gated, "mlp.Wo", x.width, bias=self.mlp_bias, to_stream=True))
-
-    def _classify(self, g: Graph, x: Tensor) -> Tensor:
-        x = pool(g, layer_norm(g, x, self.norm_bias))
-        x = linear(g, x, "head.dense", x.width, bias=self.classifier_bias)
-        return classifier_layer(g, layer_norm(g, x, self.norm_bias), self.num_labels)
+FAMILY = Bert

@@ -6,6 +6,7 @@ from trainplan_service.core.models.keys import (
     choice,
     count,
     derived,
+    experts_size,
     flag,
     layer_count,
     optional,
@@ -40,10 +41,10 @@ class DeepSeekV2(LayeredDecoder):
     qk_rope_head_dim: int = count(64)
     v_head_dim: int = count(128)
     first_k_dense_replace: int = count(0, least=0)
-    num_local_experts: int = count(64, spelling="n_routed_experts")
+    num_local_experts: int = experts_size(64, spelling="n_routed_experts")
     num_experts_per_tok: int | None = derived()
     n_shared_experts: int = count(2, least=0)
-    moe_intermediate_size: int = count(1407)
+    moe_intermediate_size: int = experts_size(1407)
 
     def mlp_at(self, index: int) -> Body:
         if index < self.first_k_dense_replace:

@@ -1,6 +1,6 @@
 """Gemma 2: a window in every second layer, and soft caps on scores and logits."""
 
-from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, type_at
+from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, slides_at
 from trainplan_service.core.models.families.gemma import Gemma
 from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import cap, layer_count, list_of, one_of, optional, size, window_size
@@ -25,11 +25,7 @@ class SlidingGemma(Gemma):
         return self.sliding_window or None
 
     def mixer_at(self, index: int) -> SelfAttention:
-        if self.layer_types:
-            slides = type_at(self.layer_types, index) == "sliding_attention"
-        else:
-            slides = (index + 1) % self.sliding_window_pattern != 0
-        window = self.window() if slides else None
+        window = self.window() if slides_at(self.layer_types, index, self.sliding_window_pattern) else None
         return SelfAttention(self.head_sizes(), self.attention_dropout, window=window, bias=self.attention_bias)
 
     def layer(self, index: int) -> Layer:

@@ -9,10 +9,12 @@ from trainplan_service.core.models.parts.attention import Heads, attend
 from trainplan_service.core.models.parts.linear import kept_as_a_leaf, linear, matrix
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
+from trainplan_service.core.models.stack import repeat
 
 
 class Gpt2(Decoder):
     model_type = "gpt2"
+    root = "transformer"
 
     vocab_size: int = size(50257)
     hidden_size: int = size(768, spelling="n_embd")
@@ -28,7 +30,7 @@ class Gpt2(Decoder):
 
     def build(self, g: Graph) -> None:
         g.block(self._embed)
-        g.layers(self._layer, self.num_hidden_layers)
+        repeat(g, "transformer.h", self._layer, self.num_hidden_layers)
         g.block(lambda g, x: self.predict(g, layer_norm(g, x)))
 
     def _embed(self, g: Graph, _: Tensor) -> Tensor:

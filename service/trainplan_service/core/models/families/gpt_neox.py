@@ -9,10 +9,12 @@ from trainplan_service.core.models.parts.attention import Heads, attend, rotary
 from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
+from trainplan_service.core.models.stack import repeat
 
 
 class GptNeoX(Decoder):
     model_type = "gpt_neox"
+    root = "gpt_neox"
 
     vocab_size: int = size(50432)
     hidden_size: int = size(6144)
@@ -28,7 +30,7 @@ class GptNeoX(Decoder):
 
     def build(self, g: Graph) -> None:
         g.block(lambda g, _: g.dropout(self.embed_tokens(g, "embed_in"), self.dropout))
-        g.layers(self._layer, self.num_hidden_layers)
+        repeat(g, "gpt_neox.layers", self._layer, self.num_hidden_layers)
         g.block(lambda g, x: self.predict(g, layer_norm(g, x)))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:

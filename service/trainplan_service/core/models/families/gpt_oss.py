@@ -4,6 +4,7 @@ from trainplan_service.core.models.decoder import SLIDING_OR_FULL, Layer, LlamaL
 from trainplan_service.core.models.family import Caveat
 from trainplan_service.core.models.keys import (
     count,
+    experts_size,
     flag,
     layer_count,
     list_of,
@@ -38,7 +39,7 @@ class GptOss(LlamaLike):
     sliding_window: int | None = window_size(128)
     layer_types: tuple[str, ...] = list_of(one_of(SLIDING_OR_FULL))
     attention_bias: bool = flag(True)
-    num_local_experts: int = count(128, spelling="num_experts")
+    num_local_experts: int = experts_size(128, spelling="num_experts")
     num_experts_per_tok: int = count(4)
 
     def window(self) -> int | None:
@@ -59,8 +60,8 @@ class GptOss(LlamaLike):
             self.intermediate_size,
             self.hidden_act,
             bias=True,
-            clamped_gate=True,
-            takes_adapters=False,
+            gate="clamped",
+            adapted_as_modules=False,
         )
         return Layer(mixer=mixer, mlp=experts, norm=gemma_norm)
 

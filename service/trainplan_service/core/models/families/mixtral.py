@@ -2,7 +2,7 @@
 
 from trainplan_service.core.models.decoder import Layer
 from trainplan_service.core.models.families.mistral import Mistral
-from trainplan_service.core.models.keys import count, window_size
+from trainplan_service.core.models.keys import count, experts_size, window_size
 from trainplan_service.core.models.parts.experts import ExpertsMlp
 
 
@@ -10,7 +10,7 @@ class Mixtral(Mistral):
     model_type = "mixtral"
 
     sliding_window: int | None = window_size(None)
-    num_local_experts: int = count(8, spelling="num_experts")
+    num_local_experts: int = experts_size(8, spelling="num_experts")
     num_experts_per_tok: int = count(2)
 
     def layer(self, index: int) -> Layer:

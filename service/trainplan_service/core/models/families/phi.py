@@ -9,6 +9,7 @@ from trainplan_service.core.models.parts.attention import Heads, attend, rotary
 from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.mlps import PlainMlp
 from trainplan_service.core.models.parts.norms import layer_norm
+from trainplan_service.core.models.stack import repeat
 
 
 class Phi(Decoder):
@@ -29,7 +30,7 @@ class Phi(Decoder):
 
     def build(self, g: Graph) -> None:
         g.block(lambda g, _: g.dropout(self.embed_tokens(g, "embed_tokens"), self.embd_pdrop))
-        g.layers(self._layer, self.num_hidden_layers)
+        repeat(g, "model.layers", self._layer, self.num_hidden_layers)
         g.block(lambda g, x: self.predict(g, layer_norm(g, x), bias=True))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
@@ -39,10 +40,8 @@ class Phi(Decoder):
         q = linear(g, normed, "self_attn.q_proj", x.width, bias=True)
         k = linear(g, normed, "self_attn.k_proj", sizes.key_width, bias=True)
         v = linear(g, normed, "self_attn.v_proj", sizes.key_width, bias=True)
-        if self.qk_layernorm:  # with a weight and a bias as wide as one head
-            q, k = g.upcast(q), g.upcast(k)
-            q = g.op(q, saves=(q,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
-            k = g.op(k, saves=(k,), weight=g.vector(2 * sizes.head_dim, kind="norms"))
+        if self.qk_layernorm:
+            q, k = layer_norm(g, q, sizes.head_dim), layer_norm(g, k, sizes.head_dim)
         heads = Heads(self.num_attention_heads, dropout=self.attention_dropout, head_major=True)
         mixed = attend(g, rotary(g, q), rotary(g, k), v, heads)
         from_attention = linear(g, mixed, "self_attn.dense", x.width, bias=True, to_stream=True)

@@ -3,7 +3,16 @@
 from trainplan_service.core.models.decoder import Layer
 from trainplan_service.core.models.families.qwen2 import Qwen
 from trainplan_service.core.models.graph import Body
-from trainplan_service.core.models.keys import count, flag, layer_count, list_of, optional, size, whole_number
+from trainplan_service.core.models.keys import (
+    count,
+    experts_size,
+    flag,
+    layer_count,
+    list_of,
+    optional,
+    size,
+    whole_number,
+)
 from trainplan_service.core.models.parts.experts import ExpertsMlp
 from trainplan_service.core.models.parts.mixers import SelfAttention
 from trainplan_service.core.models.parts.mlps import GatedMlp
@@ -18,9 +27,9 @@ class Qwen3Moe(Qwen):
     num_hidden_layers: int = layer_count(24)
     num_key_value_heads: int | None = optional(4)
     attention_bias: bool = flag(False)
-    num_local_experts: int = count(128, spelling="num_experts")
+    num_local_experts: int = experts_size(128, spelling="num_experts")
     num_experts_per_tok: int = count(8)
-    moe_intermediate_size: int = count(768)
+    moe_intermediate_size: int = experts_size(768)
     decoder_sparse_step: int = count(1)
     mlp_only_layers: tuple[int, ...] = list_of(whole_number(least=0))
 

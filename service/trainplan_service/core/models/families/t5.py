@@ -15,6 +15,7 @@ from trainplan_service.core.models.parts.attention import Heads, attend
 from trainplan_service.core.models.parts.heads import language_head
 from trainplan_service.core.models.parts.linear import embedding, linear
 from trainplan_service.core.models.parts.norms import t5_norm
+from trainplan_service.core.models.stack import repeat
 
 FEED_FORWARDS = ACTIVATIONS | {f"gated-{name}" for name in ACTIVATIONS}
 
@@ -38,10 +39,11 @@ class T5(Transformer):
 
     def build(self, g: Graph) -> None:
         g.block(self._start_encoder)
-        g.layers(self._encoder_layer, self.num_hidden_layers)
+        repeat(g, "encoder.block", self._encoder_layer, self.num_hidden_layers)
         g.block(self._start_decoder)
         encoded = g.towers["encoder"]
-        g.layers(partial(self._decoder_layer, encoded=encoded), self.num_decoder_layers or self.num_hidden_layers)
+        decoder_layers = self.num_decoder_layers or self.num_hidden_layers
+        repeat(g, "decoder.block", partial(self._decoder_layer, encoded=encoded), decoder_layers)
         g.block(self._predict)
 
     def _start_encoder(self, g: Graph, _: Tensor) -> Tensor:
@@ -68,14 +70,14 @@ class T5(Transformer):
         return g.dropout(g.op(x, saves=biases, weight=table), self.dropout_rate)
 
     def _encoder_layer(self, g: Graph, x: Tensor) -> Tensor:
-        return self._mlp(g, self._attention(g, x))
+        return self._mlp(g, self._attention(g, x), "layer.1.DenseReluDense")
 
     def _decoder_layer(self, g: Graph, x: Tensor, encoded: Tensor) -> Tensor:
-        return self._mlp(g, self._attention(g, self._attention(g, x), encoded))
+        return self._mlp(g, self._attention(g, self._attention(g, x), encoded), "layer.2.DenseReluDense")
 
     def _attention(self, g: Graph, x: Tensor, encoded: Tensor | None = None) -> Tensor:
         """Over x itself, or over the encoder's output."""
-        path = "EncDecAttention" if encoded else "SelfAttention"
+        path = "layer.1.EncDecAttention" if encoded else "layer.0.SelfAttention"
         width = self.num_attention_heads * self.head_dim
         normed = t5_norm(g, x)
         q = linear(g, normed, f"{path}.q", width)
@@ -92,18 +94,21 @@ class T5(Transformer):
         projected = linear(g, attend(g, q, k, v, heads), f"{path}.o", x.width, to_stream=True)
         return g.op(x, g.dropout(projected, self.dropout_rate))
 
-    def _mlp(self, g: Graph, x: Tensor) -> Tensor:
+    def _mlp(self, g: Graph, x: Tensor, path: str) -> Tensor:
         normed = t5_norm(g, x)
         name = "gelu_new" if self.feed_forward_proj == "gated-gelu" else self.feed_forward_proj.removeprefix("gated-")
         if self.feed_forward_proj.startswith("gated-"):
-            gates = linear(g, normed, "DenseReluDense.wi_0", self.intermediate_size)
-            values = linear(g, normed, "DenseReluDense.wi_1", self.intermediate_size)
+            gates = linear(g, normed, f"{path}.wi_0", self.intermediate_size)
+            values = linear(g, normed, f"{path}.wi_1", self.intermediate_size)
             y = gate(g, gates, values, name)
         else:
-            y = activation(g, linear(g, normed, "DenseReluDense.wi", self.intermediate_size), name)
+            y = activation(g, linear(g, normed, f"{path}.wi", self.intermediate_size), name)
         y = g.cast(g.dropout(y, self.dropout_rate), g.recipe.bytes_per("others"))
-        return g.op(x, g.dropout(linear(g, y, "DenseReluDense.wo", x.width, to_stream=True), self.dropout_rate))
+        return g.op(x, g.dropout(linear(g, y, f"{path}.wo", x.width, to_stream=True), self.dropout_rate))
 
     def _predict(self, g: Graph, x: Tensor) -> Tensor:
         rescaled = g.op(g.dropout(t5_norm(g, x), self.dropout_rate))
-        return language_head(g, rescaled, self.vocab_size, tied=self.tie_word_embeddings, upcasts=False)
+        return language_head(g, rescaled, self.vocab_size, upcasts=False)
+
+
+FAMILY = T5

@@ -1,13 +1,12 @@
 """A mixture-of-experts MLP, as transformers' grouped_mm path runs it: each token is copied once for each expert."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from trainplan_service.core.models.description import FULL, HALF, INDEX, Op, Tensor
+from trainplan_service.core.models.description import FULL, HALF, INDEX, Op, Tensor, Weight
 from trainplan_service.core.models.dimensions import WEIGHT
-from trainplan_service.core.models.graph import Graph
-from trainplan_service.core.models.parts.activations import gate_halves
-from trainplan_service.core.models.parts.linear import adapter, is_adapted, matmul, matrix
-from trainplan_service.core.models.parts.mlps import GatedMlp
+from trainplan_service.core.models.graph import Body, Graph, factors_to_save
+from trainplan_service.core.models.parts.activations import activation, gate_halves
+from trainplan_service.core.models.parts.linear import adapter, is_adapted, linear, matmul, matrix, quantizable_matrix
 
 ORDER_TENSORS = 3  # of indices, that sort the copies by expert and put them back
 
@@ -15,13 +14,14 @@ ORDER_TENSORS = 3  # of indices, that sort the copies by expert and put them bac
 class Projection(NamedTuple):
     """One matrix that every expert has. All the experts' copies of it are in one tensor."""
 
-    path: str
+    name: str
     older_names: tuple[str, ...]  # from when each expert had modules of its own
     matrices: int  # that it joins; PEFT multiplies the rank by this
 
 
-GATE_AND_UP = Projection("mlp.experts.gate_up_proj", ("gate_proj", "up_proj", "w1", "w3"), matrices=2)
-DOWN = Projection("mlp.experts.down_proj", ("w2",), matrices=1)
+GATE_AND_UP = Projection("gate_up_proj", ("gate_proj", "up_proj", "w1", "w3"), matrices=2)
+UP = Projection("up_proj", (), matrices=1)
+DOWN = Projection("down_proj", ("w2",), matrices=1)
 
 
 class ExpertsMlp(NamedTuple):
@@ -29,24 +29,37 @@ class ExpertsMlp(NamedTuple):
     per_token: int
     width: int  # of one expert
     activation: str
-    shared: GatedMlp | None = None  # an expert that every token goes through
+    shared: Body | None = None  # an expert that every token goes through
+    shared_gate: bool = False  # One number for each token scales that expert's output.
     fp32_router: bool = False
     bias: bool = False
-    clamped_gate: bool = False
-    takes_adapters: bool = True
+    gate: Literal["plain", "clamped", "none"] = "plain"
+    # PEFT takes the names of the experts' former modules, and all-linear, for their fused weights. It does so only
+    # for the families that transformers' conversion_mapping.py lists with Mixtral's or Qwen's pattern.
+    adapted_as_modules: bool = True
+    path: str = "mlp"
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        routed = self._routed(g, x)
-        return g.op(routed, self.shared(g, x)) if self.shared else routed
+        routed = self.through_experts(g, x, self.route(g, x))
+        if not self.shared:
+            return routed
+        shared = self.shared(g, x)
+        if self.shared_gate:
+            scale = g.op(linear(g, x, f"{self.path}.shared_expert_gate", 1, to_stream=True), saves_output=True)
+            shared = g.op(shared, scale, saves=factors_to_save(shared, scale), backward_temporaries=1)
+        return g.op(routed, shared)
 
-    def _routed(self, g: Graph, x: Tensor) -> Tensor:
-        shares = self._route(g, x)
+    def through_experts(self, g: Graph, x: Tensor, shares: Tensor) -> Tensor:
         order = Tensor(x.scale, ORDER_TENSORS * self.per_token, INDEX)
         copies = g.hold(g.op(x, saves=(order,), width=self.per_token * x.width))
-        both = self._grouped_matmul(g, copies, GATE_AND_UP, rows=2 * self.width, columns=x.width)
-        gated = self._gate(g, both)
-        results = self._grouped_matmul(g, gated, DOWN, rows=x.width, columns=self.width)
-        in_order = g.op(results, saves=(results,), scale=x.scale)  # index_copy saves its source.
+        if self.gate == "none":
+            inner = activation(
+                g, self._grouped_matmul(g, copies, UP, rows=self.width, columns=x.width), self.activation
+            )
+        else:
+            inner = self._gate(g, self._grouped_matmul(g, copies, GATE_AND_UP, rows=2 * self.width, columns=x.width))
+        results = self._grouped_matmul(g, inner, DOWN, rows=x.width, columns=self.width)
+        in_order = g.op(results, saves=(results,), scale=x.scale.on_stream)  # index_copy saves its source.
         # Each token's results are weighted by their shares, and then summed.
         op = Op(inputs=(in_order, shares), output=Tensor(x.scale, x.width, x.element_bytes), kernels=2)
         if shares.needs_grad:  # Their gradient is a product of the results' size, which is then summed.
@@ -56,17 +69,18 @@ class ExpertsMlp(NamedTuple):
     def _gate(self, g: Graph, both: Tensor) -> Tensor:
         """Each copy of a token gets a copy of its expert's bias, which a variable holds until the gate is done."""
         biases = [g.new(Tensor(both.scale, both.width, both.element_bytes))] if self.bias else []
-        gated = _clamped_gate(g, both) if self.clamped_gate else gate_halves(g, both, self.activation)
+        gated = _clamped_gate(g, both) if self.gate == "clamped" else gate_halves(g, both, self.activation)
         g.release(both, *biases)
         return gated
 
-    def _route(self, g: Graph, x: Tensor) -> Tensor:
+    def route(self, g: Graph, x: Tensor) -> Tensor:
         """Each expert's share of each token."""
-        adapted = self.takes_adapters and is_adapted(g, "mlp.gate")
+        adapted = self.adapted_as_modules and is_adapted(g, f"{self.path}.gate")
         if adapted:
             x = g.apply_in_place(adapter(g, g.recipe.lora_rank, self.experts + x.width), x)
         source = g.cast(x, FULL) if self.fp32_router else x
-        logits = matmul(g, source, matrix(g, self.experts, x.width), self.experts, x.scale)
+        weight = matrix(g, self.experts, x.width, trained=g.trains(f"{self.path}.gate"))
+        logits = matmul(g, source, weight, self.experts, x.scale)
         if self.bias:
             logits = g.apply_in_place(g.vector(self.experts), logits)
         # Softmax, top-k, a sum and a division.
@@ -74,7 +88,8 @@ class ExpertsMlp(NamedTuple):
 
     def _grouped_matmul(self, g: Graph, x: Tensor, projection: Projection, rows: int, columns: int) -> Tensor:
         """Each copy of a token times its own expert's matrix, of `rows` by `columns`."""
-        weight = matrix(g, self.experts * rows, columns, quantizable=g.recipe.quantize_experts)
+        path = f"{self.path}.experts.{projection.name}".lstrip(".")
+        weight = experts_matrix(g, path, self.experts * rows, columns)
         weight = weight._replace(rows_plus_columns=self.experts * (rows + columns))
         # Autocast does not cover grouped_mm, so x takes the weight's dtype.
         x = g.cast(x, HALF if weight.is_quantized else g.recipe.bytes_per("others"))
@@ -86,8 +101,8 @@ class ExpertsMlp(NamedTuple):
             multiply_adds=self.per_token * rows * columns,
             second_factor_needs_grad=weight.trained,
         )
-        if self.takes_adapters and is_adapted(g, projection.path, projection.older_names):
-            merged = self._merge_adapters(g, projection, rows, columns, x.element_bytes)
+        if rank := self._rank(g, path, projection):
+            merged = merge_adapters(g, self.experts, rank, rows, columns, x.element_bytes)
             op.inputs = op.saved = (x, merged)
             op.second_factor_needs_grad = True
         elif weight.is_quantized:  # It is dequantised one expert at a time.
@@ -95,13 +110,39 @@ class ExpertsMlp(NamedTuple):
         y = g.record(op)
         return g.apply_in_place(g.vector(self.experts * rows), y) if self.bias else y
 
-    def _merge_adapters(self, g: Graph, projection: Projection, rows: int, columns: int, element_bytes: int) -> Tensor:
-        """PEFT adds its adapters into a copy of the experts' whole tensor (ParamWrapper)."""
-        factors = adapter(g, self.experts * g.recipe.lora_rank * projection.matrices, rows + columns)
-        op = Op(inputs=(), output=Tensor(WEIGHT, self.experts * rows * columns, element_bytes), weight=factors)
-        if element_bytes < g.recipe.bytes_per_adapter_weight:  # It first casts them to the weight's dtype.
-            op.saved = (Tensor(WEIGHT, factors.elements, element_bytes),)
-        return g.record(op)
+    def _rank(self, g: Graph, path: str, projection: Projection) -> int:
+        """Of each expert's adapter, or 0."""
+        if self.adapted_as_modules:
+            former_paths = [f"{self.path}.experts.0.{name}" for name in (projection.name, *projection.older_names)]
+            by_pattern = g.recipe.selection.target_pattern and [each for each in former_paths if is_adapted(g, each)]
+            if is_adapted(g, path, projection.older_names) or by_pattern:
+                return g.recipe.lora_rank * projection.matrices
+        return rank_as_parameter(g, path)
+
+
+def experts_matrix(g: Graph, path: str, rows: int, columns: int) -> Weight:
+    """bitsandbytes replaces only linear modules, so fused experts stay as they are unless a trainer sees to them."""
+    g.paths.add(path)
+    if g.recipe.quantize_experts:
+        return quantizable_matrix(g, path, rows, columns)
+    return matrix(g, rows, columns, trained=g.trains(path))
+
+
+def rank_as_parameter(g: Graph, path: str) -> int:
+    """Of the adapters that PEFT's target_parameters gives a fused weight, or 0."""
+    if not g.adapts or not g.recipe.selection.targets_parameter(g.name_of(path)):
+        return 0
+    g.modules[path] = True
+    return g.recipe.lora_rank
+
+
+def merge_adapters(g: Graph, experts: int, rank: int, rows: int, columns: int, element_bytes: int) -> Tensor:
+    """PEFT adds its adapters into a copy of the experts' whole tensor (ParamWrapper)."""
+    factors = adapter(g, experts * rank, rows + columns)
+    op = Op(inputs=(), output=Tensor(WEIGHT, experts * rows * columns, element_bytes), weight=factors)
+    if element_bytes < g.recipe.bytes_per_adapter_weight:  # It first casts them to the weight's dtype.
+        op.saved = (Tensor(WEIGHT, factors.elements, element_bytes),)
+    return g.record(op)
 
 
 def _clamped_gate(g: Graph, both: Tensor) -> Tensor:

@@ -2,9 +2,9 @@
 
 from trainplan_service.core.models.description import FULL, HALF, Op, Tensor, Weight
 from trainplan_service.core.models.dimensions import EXAMPLE, WEIGHT, logits
-from trainplan_service.core.models.graph import Graph, nothing
+from trainplan_service.core.models.graph import TOP, Graph, nothing
 from trainplan_service.core.models.parts.activations import soft_cap
-from trainplan_service.core.models.parts.linear import add_adapter, is_adapted, matmul, matrix
+from trainplan_service.core.models.parts.linear import add_adapter, beside_its_original, is_adapted, matmul, matrix
 
 LOSS_CHUNKS = 8  # torchtune's and Axolotl's default
 # The most logits at once in TRL's fused head (trl/kernels/chunked_logprob.py).
@@ -13,11 +13,27 @@ TILE_WORDS = 32768
 
 
 def language_head(
-    g: Graph, x: Tensor, vocabulary: int, *, tied: bool, capped: bool = False, bias: bool = False, upcasts: bool = True
+    g: Graph,
+    x: Tensor,
+    vocabulary: int,
+    *,
+    path: str = "lm_head",
+    capped: bool = False,
+    bias: bool = False,
+    upcasts: bool = True,
 ) -> Tensor:
     """Logits over the vocabulary, and the loss. `upcasts` is transformers' `logits.float()`, which T5 lacks."""
-    weight = matrix(g, vocabulary, x.width, kind="embeddings")
-    adapted = is_adapted(g, "lm_head", older_names=("embed_out",), in_all_linear=False)
+    with g.inside(TOP):
+        trained = g.trains(path)
+        adapted = is_adapted(g, path, older_names=("embed_out", "lm_head"), in_all_linear=False)
+    weight = matrix(g, vocabulary, x.width, "embeddings", trained)
+    tied = g.tied is not None
+    if g.tied and trained and g.recipe.has_adapters:  # PEFT trains a copy, which is tied to nothing.
+        tied = False
+    elif g.tied:
+        weight = weight._replace(trained=g.tied.trained)
+    else:
+        x = beside_its_original(g, weight, x)
     if g.recipe.loss == "fused_linear" and not adapted:
         if bias:
             x = g.apply_in_place(g.vector(vocabulary, kind="embeddings"), x)
@@ -91,7 +107,7 @@ def classifier_layer(g: Graph, x: Tensor, width: int, bias: bool = True) -> Tens
     """A layer of a classifier's head. Under LoRA, PEFT trains a copy of it and keeps the frozen original."""
     biases = width if bias else 0
     elements = x.width * width + biases
-    if not g.trains_base:
-        x = g.apply_in_place(g.vector(elements), x)
+    if g.recipe.has_adapters:
+        x = g.apply_in_place(g.vector(elements, trained=False), x)
     weight = g.vector(elements, trained=True)._replace(rows_plus_columns=x.width + width + biases)
     return matmul(g, x, weight, width, x.scale)

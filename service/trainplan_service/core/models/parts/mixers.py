@@ -1,6 +1,6 @@
 """What mixes a layer's positions. Each mixer is a record of its sizes, which is called on the layer's normed input."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from trainplan_service.core.models.description import Tensor
 from trainplan_service.core.models.graph import Graph
@@ -34,42 +34,57 @@ class SelfAttention(NamedTuple):
     joint_qkv: bool = False  # one matrix for the first three
     head_norm: Norm | None = None  # on q and k, with a weight as wide as one head
     full_width_norm: Norm | None = None  # on q and k, with a weight as wide as each of them
+    norms_after_rotary: bool = False
+    rotates: Literal["all", "part", "none"] = "all"  # of each head; torch.cat joins a part to the rest
     rotary_keeps_dtype: bool = False
     sinks: bool = False  # a learned score for each head, beside those of the keys
     capped: bool = False  # a soft cap on the scores
+    output_bias: bool = False
+    path: str = "self_attn"
+    output_name: str = "o_proj"
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
         q, k, v = self._project(g, x)
-        if self.head_norm:
-            q = self.head_norm(g, q, self.sizes.head_dim)
-            k = self.head_norm(g, k, self.sizes.head_dim)
-        if self.full_width_norm:
-            q = self.full_width_norm(g, q)
-            k = self.full_width_norm(g, k)
+        if self.norms_after_rotary:
+            q, k = self._normed(g, *self._rotated(g, q, k))
+        else:
+            q, k = self._rotated(g, *self._normed(g, q, k))
         if self.sinks:
             q = g.apply_in_place(g.vector(self.sizes.query_heads), q)
-        q = rotary(g, q, self.rotary_keeps_dtype)
-        k = rotary(g, k, self.rotary_keeps_dtype)
         heads = Heads(
             self.sizes.query_heads,
             window=self.window,
             dropout=self.dropout,
             softmax="sinks" if self.sinks else "fp32",
             capped=self.capped,
-            head_major=self.joint_qkv,
+            head_major=self.joint_qkv or self.rotates == "part",
         )
-        return linear(g, attend(g, q, k, v, heads), "self_attn.o_proj", x.width, bias=self.bias, to_stream=True)
+        mixed = attend(g, q, k, v, heads)
+        bias = self.bias or self.output_bias
+        return linear(g, mixed, f"{self.path}.{self.output_name}", x.width, bias=bias, to_stream=True)
 
     def _project(self, g: Graph, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         query_width, key_width = self.sizes.query_width, self.sizes.key_width
         if self.joint_qkv:
-            joint = linear(g, x, "self_attn.qkv_proj", query_width + 2 * key_width)
+            joint = linear(g, x, f"{self.path}.qkv_proj", query_width + 2 * key_width)
             return g.view(joint, query_width), g.view(joint, key_width), g.view(joint, key_width)
         bias = self.bias or self.qkv_bias
-        q = linear(g, x, "self_attn.q_proj", query_width, bias=bias)
-        k = linear(g, x, "self_attn.k_proj", key_width, bias=bias)
-        v = linear(g, x, "self_attn.v_proj", key_width, bias=bias)
+        q = linear(g, x, f"{self.path}.q_proj", query_width, bias=bias)
+        k = linear(g, x, f"{self.path}.k_proj", key_width, bias=bias)
+        v = linear(g, x, f"{self.path}.v_proj", key_width, bias=bias)
         return q, k, v
+
+    def _normed(self, g: Graph, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        if self.head_norm:
+            return self.head_norm(g, q, self.sizes.head_dim), self.head_norm(g, k, self.sizes.head_dim)
+        if self.full_width_norm:
+            return self.full_width_norm(g, q), self.full_width_norm(g, k)
+        return q, k
+
+    def _rotated(self, g: Graph, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        if self.rotates == "none":
+            return q, k
+        return rotary(g, q, self.rotary_keeps_dtype), rotary(g, k, self.rotary_keeps_dtype)
 
 
 class LatentAttention(NamedTuple):

@@ -15,12 +15,14 @@ class GatedMlp(NamedTuple):
     activation: str
     bias: bool = False
     path: str = "mlp"
+    names: tuple[str, str, str] = ("gate_proj", "up_proj", "down_proj")
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        gates = linear(g, x, f"{self.path}.gate_proj", self.width, bias=self.bias)
-        values = linear(g, x, f"{self.path}.up_proj", self.width, bias=self.bias)
+        gate_name, up_name, down_name = self.names
+        gates = linear(g, x, f"{self.path}.{gate_name}", self.width, bias=self.bias)
+        values = linear(g, x, f"{self.path}.{up_name}", self.width, bias=self.bias)
         gated = gate(g, gates, values, self.activation)
-        return linear(g, gated, f"{self.path}.down_proj", x.width, bias=self.bias, to_stream=True)
+        return linear(g, gated, f"{self.path}.{down_name}", x.width, bias=self.bias, to_stream=True)
 
 
 class JointGatedMlp(NamedTuple):
@@ -28,22 +30,28 @@ class JointGatedMlp(NamedTuple):
 
     width: int
     activation: str
+    up_path: str = "mlp.gate_up_proj"
+    down_path: str = "mlp.down_proj"
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        both = linear(g, x, "mlp.gate_up_proj", 2 * self.width)
-        return linear(g, gate_halves(g, both, self.activation), "mlp.down_proj", x.width, to_stream=True)
+        both = linear(g, x, self.up_path, 2 * self.width)
+        return linear(g, gate_halves(g, both, self.activation), self.down_path, x.width, to_stream=True)
 
 
 class PlainMlp(NamedTuple):
-    """down(activation(up(x))), with biases."""
+    """down(activation(up(x)))"""
 
     width: int
     activation: str
-    up_path: str
-    down_path: str
+    up_path: str = "mlp.up_proj"
+    down_path: str = "mlp.down_proj"
     older_names: tuple[str, ...] = ()
+    bias: bool = True
+    dropout: float = 0.0  # after the activation
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        up = linear(g, x, self.up_path, self.width, bias=True, older_names=self.older_names)
-        activated = activation(g, up, self.activation)
-        return linear(g, activated, self.down_path, x.width, bias=True, to_stream=True, older_names=self.older_names)
+        up = linear(g, x, self.up_path, self.width, bias=self.bias, older_names=self.older_names)
+        activated = g.dropout(activation(g, up, self.activation), self.dropout)
+        return linear(
+            g, activated, self.down_path, x.width, bias=self.bias, to_stream=True, older_names=self.older_names
+        )

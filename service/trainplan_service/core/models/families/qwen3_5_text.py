@@ -5,6 +5,7 @@ from typing import NamedTuple
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.models.decoder import Layer, LlamaLike, type_at
 from trainplan_service.core.models.description import Tensor
+from trainplan_service.core.models.family import Recurrence
 from trainplan_service.core.models.graph import Body, Graph
 from trainplan_service.core.models.keys import count, flag, layer_count, list_of, one_of, optional, positions, size
 from trainplan_service.core.models.parts.activations import activation
@@ -39,11 +40,7 @@ class GatedAttention(NamedTuple):
 
 class Qwen35(LlamaLike):
     model_type = "qwen3_5_text"
-    assumptions = (
-        "Linear attention runs transformers' plain PyTorch code, whatever job.kernels is. "
-        "With flash-linear-attention installed, it needs less memory and time.",
-    )
-    unmeasured_parts = ("linear attention",)
+    recurrence = Recurrence("linear attention", "flash-linear-attention and causal-conv1d")
 
     vocab_size: int = size(248320)
     hidden_size: int = size(4096)
@@ -86,3 +83,6 @@ class Qwen35(LlamaLike):
 
     def layer(self, index: int) -> Layer:
         return Layer(mixer=self.mixer_at(index), mlp=GatedMlp(self.intermediate_size, self.hidden_act), norm=gemma_norm)
+
+
+FAMILY = Qwen35

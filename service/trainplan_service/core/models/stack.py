@@ -1,0 +1,86 @@
+"""The layers of one tower. Equal layers in a row are recorded once, with their count, so depth costs nothing later."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from trainplan_service.core.errors import RefusalError
+from trainplan_service.core.models.graph import Body, Graph, Scope
+
+MOST_SPANS = 64
+
+
+class Span(NamedTuple):
+    """Layers in a row that the job treats alike."""
+
+    scope: Scope  # of the first
+    runs: list[tuple[Body, int]]
+
+
+class Stack:
+    def __init__(
+        self,
+        layers: Sequence[Body],
+        kind_of: Callable[[Any], Hashable] = lambda layer: None,
+        rank_of: Callable[[Any], tuple[bool, ...]] = lambda layer: (),
+    ) -> None:
+        """Layers of one kind have the same modules. Those of a higher rank hold more."""
+        self.layers, self.kind_of, self.rank_of = layers, kind_of, rank_of
+
+    def record(self, g: Graph, name: str) -> None:
+        """`name` is that of the list of layers, such as model.layers."""
+        for scope, runs in self._spans(g, name):
+            with g.inside(scope):
+                for layer, count in runs:
+                    g.block(layer, count, is_layer=True)
+
+    def _spans(self, g: Graph, name: str) -> list[Span]:
+        if not g.recipe.selection.may_differ_by_layer:
+            return [Span(self._scope(g, name, 0), self._runs_of_all)]
+        paths = {path for layer in dict.fromkeys(self.layers) for path in g.paths_in(layer)}
+        by_index = groupby(range(len(self.layers)), key=lambda index: g.treatment(self._scope(g, name, index), paths))
+        spans = []
+        for _, group in by_index:
+            indices = list(group)
+            spans.append(Span(self._scope(g, name, indices[0]), self._runs([self.layers[index] for index in indices])))
+            if len(spans) > MOST_SPANS:
+                problem = f"picks other modules from one layer to the next more than {MOST_SPANS} times"
+                raise RefusalError("UNSUPPORTED", "job", problem)
+        return spans
+
+    def _scope(self, g: Graph, name: str, index: int) -> Scope:
+        selection = g.recipe.selection
+        counts = selection.trained_layers and not g.scope.in_vision
+        is_chosen = selection.has_layer(index, len(self.layers)) if counts else None
+        return g.scope._replace(name=f"{name}.{index}", is_chosen=is_chosen)
+
+    @cached_property
+    def _runs_of_all(self) -> list[tuple[Body, int]]:
+        return self._runs(self.layers)
+
+    def _runs(self, layers: Sequence[Body]) -> list[tuple[Body, int]]:
+        """Brings equal layers together.
+
+        The first layers keep their order until each kind has come once. LoRA may adapt only one kind, and then the
+        layers before it save nothing. Of the rest, those that hold more go last, where the backward pass starts with
+        the most memory live.
+        """
+        first_seen: dict[Body, int] = {}
+        first_of_kind: dict[Hashable, int] = {}
+        for index, layer in enumerate(layers):
+            if first_seen.setdefault(layer, index) == index:
+                first_of_kind.setdefault(self.kind_of(layer), index)
+        in_order = max(first_of_kind.values()) + 1 if len(first_of_kind) > 1 else 0
+        places = {layer: (self.rank_of(layer), index) for layer, index in first_seen.items()}
+        ordered = [*layers[:in_order], *sorted(layers[in_order:], key=places.__getitem__)]
+        return [(layer, len(list(run))) for layer, run in groupby(ordered)]
+
+
+def repeat(g: Graph, name: str, layer: Body, count: int) -> None:
+    """Record layers that are all the same."""
+    if g.recipe.selection.may_differ_by_layer:
+        Stack([layer] * count).record(g, name)
+        return
+    with g.inside(g.scope._replace(name=f"{name}.0")):
+        g.block(layer, count, is_layer=True)
