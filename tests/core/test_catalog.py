@@ -105,7 +105,7 @@ def test_a_gpu_is_found_as_nvidia_smi_prints_it(typed, name):
             {"model": "acme/gpt22/"},
             "job.model",
             r"is 'gpt22', which is not in the catalogue; the nearest are gpt2, \S+, \S+; "
-            r"or send its config.json as job.hf_config",
+            r"send its config.json as job.hf_config",
         ),
     ],
 )

@@ -95,6 +95,7 @@ def test_the_written_command_trains(tmp_path, llama, name, examples, job, gpus):
     ("trl", CHATS, {}, {"validation_fraction": 0.2}, EVALUATED),
     ("trl", SHORT_CHATS, {}, PACKED, EVALUATED),
     ("trl", TEXTS, LORA, BY_TOKENS, {}),
+    ("trl", TEXTS, LORA | {"use_dora": True, "modules_to_save": ["embed_tokens"]}, {}, {}),
     ("trl", PAIRS, DPO, {}, {}),
     ("trl", PAIRS, DPO | LORA, {}, CHECKPOINTED),
     ("lightning", CHATS, {}, {}, CHECKPOINTED),
@@ -104,6 +105,16 @@ def test_a_language_model_trains(tmp_path, llama, name, examples, job, run, layo
     planned, command = prepare(tmp_path, name, llama, examples, job, run, **layout)
     run_quickly(command, tmp_path)
     check_output(tmp_path, planned, llama)
+
+
+@pytest.mark.parametrize("choices", [
+    {"lora_targets": ["q_proj"], "trained_layers": 1, "use_dora": True},
+    {"lora_target_pattern": r".*\.0\.mlp\..*_proj", "modules_to_save": ["lm_head"]},
+])  # fmt: skip
+def test_the_script_trains_the_weights_that_were_counted(tmp_path, llama, choices):
+    planned, _ = prepare(tmp_path, "training_arguments", llama, TEXTS, LORA | choices)
+    model = runpy.run_path(str(tmp_path / "train.py"))["load_model"]()
+    assert model.get_nb_trainable_parameters() == (planned.workload.totals.trained, planned.workload.totals.parameters)
 
 
 def test_a_model_without_weights_or_a_chat_template_trains_from_scratch(tmp_path, llama):
@@ -153,9 +164,20 @@ def test_a_text_classifier_trains(tmp_path, config, job):
 def test_a_sequence_to_sequence_model_trains(tmp_path):
     model = save_model(tmp_path / "model", T5, transformers.AutoModelForSeq2SeqLM)
     examples = [{"source": each["text"], "target": text(index, 1 + index % 5)} for index, each in enumerate(TEXTS)]
-    planned, command = prepare(tmp_path, "training_arguments", model, examples)
+    planned, command = prepare(tmp_path, "training_arguments", model, examples, {"target_length": 4})
     run_quickly(command, tmp_path)
     check_output(tmp_path, planned, model, transformers.AutoModelForSeq2SeqLM)
+
+
+def test_a_masked_language_model_trains(tmp_path):
+    model = save_model(tmp_path / "model", BERT, transformers.AutoModelForMaskedLM)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    tokenizer.mask_token = tokenizer.eos_token
+    tokenizer.save_pretrained(model)
+    long_texts = [{"text": text(index, LENGTH)} for index in range(EXAMPLES)]  # so that each batch has a masked token
+    planned, command = prepare(tmp_path, "training_arguments", model, long_texts)
+    run_quickly(command, tmp_path)
+    check_output(tmp_path, planned, model, transformers.AutoModelForMaskedLM)
 
 
 def test_an_image_classifier_trains_at_another_size(tmp_path):

@@ -96,8 +96,19 @@ def _write_file(draft: Draft) -> str:
         draft.command = " ".join([*variables, command])
         _compare_steps(draft)
     content = writer.write(draft)
+    if draft.spec.trainer:
+        draft.refuse_unwritten_choices()
+        _require_recurrent_kernels(draft)
     warn_of_differences(draft)
     return content
+
+
+def _require_recurrent_kernels(draft: Draft) -> None:
+    """transformers uses them whenever they are installed."""
+    workload = draft.launch.workload
+    if workload and workload.recipe.recurrent_kernels and workload.architecture.family.recurrence:
+        for package in workload.architecture.family.recurrence.packages:
+            draft.require(package, None)
 
 
 def _write_for_trainer(draft: Draft, trainers: Draft, specs: list[FormatSpec]) -> str:

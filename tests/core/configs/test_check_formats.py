@@ -176,7 +176,7 @@ def test_counts_in_the_file_come_off_the_dataset():
 
 
 @pytest.mark.parametrize("name", [
-    "unsloth/Llama-3.2-1B-Instruct-unsloth-bnb-4bit",
+    "unsloth/Llama-3.2-1B-Instruct",
     "/models/llama-3.2-1b/",
     "C:\\models\\Llama-3.2-1B",
     "/cache/hub/models--meta-llama--Llama-3.2-1B/snapshots/4e20de3",

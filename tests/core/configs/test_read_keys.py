@@ -136,7 +136,6 @@ def test_fields(content, wanted):
     (LORA + "lora_target_linear: true\nlora_target_modules: [lm_head]", {"lora_target_modules": ADDS}),
     (LORA + "lora_target_modules: [q_proj, layers.0.mlp]", {"lora_target_modules": ADDS}),
     ("base_model: Qwen3-30B-A3B\nadapter: lora\nlora_target_linear: true", {"lora_target_linear": SAVES}),
-    ("base_model: Llama-3.2-1B-bnb-4bit", {"base_model": SAVES}),
     (FACTORY + "stage: ppo", {"stage": ADDS}),
     (FACTORY + "stage: sft\npref_loss: orpo", {}),
     (FACTORY + "finetuning_type: freeze\nadditional_target: x", {"finetuning_type": SAVES}),

@@ -120,6 +120,43 @@ HABITS = {
     "old card bf16": (OLD_CARD | {"precision": "bf16"}, ("llama", "gpt_neox")),
 }
 
+# The weights that a job picks out, and a target of its own length.
+QV_LORA = AUTOCAST | LORA | {"lora_targets": ["q_proj", "v_proj"]}
+DORA = LORA | {"use_dora": True}
+ENDS = {"modules_to_save": ["embed_tokens", "lm_head"]}
+EXPERT_MATRICES = {"lora_target_parameters": ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]}
+CHOICES = {
+    "dora": (AUTOCAST | DORA, ("llama", "qwen2", "gpt2")),
+    "dora plain": ({"precision": "bf16"} | DORA, ("llama", "phi3")),
+    "dora dropout": (AUTOCAST | DORA | {"lora_dropout": 0.1}, ("llama", "qwen2")),
+    "dora checkpointed": (AUTOCAST | CHECKPOINTED | DORA, ("llama",)),
+    "saved ends": (QV_LORA | ENDS, ("llama", "gemma", "qwen3")),
+    "saved head": (QV_LORA | {"modules_to_save": ["lm_head"]}, ("llama", "gemma")),
+    "saved embedding": (QV_LORA | {"modules_to_save": ["embed_tokens"]}, ("llama", "gemma")),
+    "saved mlp": (QV_LORA | {"modules_to_save": ["mlp"]}, ("llama",)),
+    "saved norms": (QV_LORA | {"modules_to_save": ["input_layernorm", "norm"]}, ("llama",)),
+    "pattern": (
+        AUTOCAST | LORA | {"lora_target_pattern": r".*\.layers\.[12]\.mlp\.(up|down)_proj"},
+        ("llama", "qwen3"),
+    ),
+    "one layer's target": (
+        AUTOCAST | LORA | {"lora_targets": ["layers.1.mlp.up_proj", "layers.2.self_attn.q_proj"]},
+        ("llama",),
+    ),
+    "last layers adapted": (QV_LORA | {"trained_layers": 2}, ("llama", "gemma3_text")),
+    "last layer": (AUTOCAST | {"trained_layers": 1}, ("llama", "gpt2", "qwen3_moe")),
+    "last layer mixed": ({"precision": "bf16_mixed", "trained_layers": 1}, ("llama",)),
+    "last layer checkpointed": (AUTOCAST | CHECKPOINTED | {"trained_layers": 1}, ("llama",)),
+    "first layers": (AUTOCAST | {"trained_layers": -2}, ("llama",)),
+    "patterns": (AUTOCAST | {"trained_patterns": ["lm_head", r"layers\.[12]\.mlp"]}, ("llama",)),
+    "patterns of norms": (AUTOCAST | {"trained_patterns": ["layernorm"]}, ("llama",)),
+    "patterns of biases": (AUTOCAST | {"trained_patterns": ["bias"]}, ("qwen2",)),
+    "expert matrices": (QV_LORA | EXPERT_MATRICES, ("gpt_oss",)),
+    "short target": ({"precision": "bf16", "target_length": 48}, ("t5",)),
+    "long target": ({"precision": "bf16_mixed", "attention": "eager", "target_length": 400}, ("t5",)),
+}
+MASKED = {"bert": "Bert", "roberta": "Roberta", "distilbert": "DistilBert", "modernbert": "ModernBert"}
+
 TOWER = {"hidden_size": 96, "intermediate_size": 200, "num_hidden_layers": 3, "num_attention_heads": 4}
 TOWER |= {"image_size": 70, "patch_size": 7, "num_channels": 2}
 TIED = {"tie_word_embeddings": True}
@@ -200,7 +237,8 @@ def traced(config, settings):
     layout = {"per_device_batch_size": BATCH, "gradient_checkpointing": settings.pop("gradient_checkpointing", False)}
     if settings.pop("before_ampere", False):
         layout["gpu"] = "t4"
-    settings.pop("lora_targets", None)
+    if isinstance(settings.get("lora_targets"), str):
+        del settings["lora_targets"]
     return {
         "job": {"hf_config": config} | settings | size,
         "layout": layout,
@@ -221,8 +259,15 @@ def layer_traces():
                 yield {"name": f"{model_type} {recipe} {first_key}"} | traced(config | switch, RECIPES[recipe])
 
 
-def habit_traces():
-    for habit, (settings, model_types) in HABITS.items():
+def masked_traces():
+    for model_type, name in MASKED.items():
+        config = {"model_type": model_type, "architectures": [f"{name}ForMaskedLM"]} | SHALLOW[model_type]
+        for recipe in ("bf16", "eager", "checkpointed", "fp32"):
+            yield {"name": f"{model_type} masked {recipe}"} | traced(config, RECIPES[recipe])
+
+
+def habit_traces(habits):
+    for habit, (settings, model_types) in habits.items():
         for model_type in model_types:
             config = {"model_type": model_type} | SHALLOW[model_type]
             if model_type == "gemma3_text":  # It makes a mask for each kind of layer, so it must have both kinds.
@@ -237,5 +282,6 @@ def write(name, rows):
 if __name__ == "__main__":
     write("class_defaults.jsonl", map(class_defaults, SHALLOW))
     write("layer_traces.jsonl", layer_traces())
-    write("habit_traces.jsonl", habit_traces())
+    write("habit_traces.jsonl", habit_traces(HABITS))
+    write("choice_traces.jsonl", [*habit_traces(CHOICES), *masked_traces()])
     write("wrapper_counts.jsonl", wrapper_counts())

@@ -21,7 +21,15 @@ def test_the_default_model_has_as_many_parameters_as_in_transformers(family):
 def test_spelling_out_every_default_changes_nothing(family):
     """The length is past every family's window and positions, so those defaults show in the answer too."""
     job = PURE_BF16 | {"sequence_length": 2**18}
-    assert ask(family["given"], **job) == ask(family["filled_in"], **job)
+    bare, spelled_out = ask(family["given"], **job), ask(family["filled_in"], **job)
+    bare["warnings"] = [each for each in bare["warnings"] if each["code"] != "size_defaulted"]
+    assert bare == spelled_out
+
+
+def test_a_size_that_is_left_out_is_named_with_its_default():
+    config = {"model_type": "gpt2", "vocab_size": 100, "n_layer": 2, "n_head": 4}
+    [warning] = ask(config)["warnings"]
+    assert warning["message"].endswith("defaults were taken: n_embd 768.")
 
 
 @each_family

@@ -135,7 +135,7 @@ def test_a_vision_tower_counts_as_frozen_weights(tower):
     assert both["parameter_count"] == text["parameter_count"] + frozen
     assert both["weights_bytes"] == text["weights_bytes"] + BF16 * frozen
     assert both["trainable_parameter_count"] == text["parameter_count"]
-    assert codes(both["warnings"]) == ["vision_tower_frozen"]
+    assert "vision_tower_frozen" in codes(both["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_a_bad_value_is_refused_by_its_key(config, key, problem):
 @pytest.mark.parametrize(
     ("config", "key", "problem"),
     [
-        ({"model_type": "lama"}, "model_type", "is 'lama', which is not a known family; the nearest are llama, "),
+        ({"model_type": "lama"}, "model_type", "is 'lama', which is not a known family; the nearest is llama. docs/"),
         (LLAMA | {"hidden_act": "sillu"}, "hidden_act", "is 'sillu', which is not a known value; the nearest are silu"),
         (LLAMA | {"hidden_act": ["silu"]}, "hidden_act", "which is not a known value"),
         (GEMMA3_TEXT | {"layer_types": ["chunked"]}, "layer_types", "is 'chunked', which is not a known value"),

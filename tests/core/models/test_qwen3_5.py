@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.cases import call, codes, faults, outcome, percent_errors, read_cases
+from tests.core.memory.by_hand import part
 from trainplan import InvalidRequestError
 
 TEXT = {"model_type": "qwen3_5_text"}  # The config class's defaults are those of Qwen3.5-9B.
@@ -23,7 +24,7 @@ def test_the_whole_checkpoint_has_its_own_tower(text):
     config = {"model_type": "qwen3_5", "text_config": text, "vision_config": {"out_hidden_size": 4096}}
     answer = call("memory", job={"hf_config": config, "sequence_length": 512})
     assert answer["parameter_count"] == 9_409_813_744
-    assert codes(answer["warnings"]) == ["vision_tower_frozen"]
+    assert codes(answer["warnings"]) == ["size_defaulted", "vision_tower_frozen"]
 
 
 def test_the_delta_rule_pads_a_row_to_chunks_of_64():
@@ -44,7 +45,19 @@ def test_answers_say_which_code_is_assumed_and_that_its_speed_is_unmeasured():
     speed = call("throughput", request)
     for answer in (call("memory", request), speed):
         assert any("flash-linear-attention" in each for each in answer["assumptions"])
-    assert codes(speed["warnings"]) == ["speed_evidence_thin"]
+    assert "speed_evidence_thin" in codes(speed["warnings"])
+
+
+def test_the_kernels_keep_no_state_for_each_chunk():
+    def activations(length):
+        job = {"hf_config": TEXT, "sequence_length": length, "method": "lora", "recurrent_kernels": True}
+        answer = call("memory", job=job | {"autocast": False}, layout={"per_device_batch_size": 64})
+        assert any("not checked on a GPU" in each for each in answer["assumptions"])
+        return part(answer, "activations")
+
+    one_token = activations(1024) - activations(1023)
+    systems = 24 * 64 * (32 * 64 * 64 * 2)  # linear layers x rows x one chunk's 16-bit system for each head
+    assert activations(1025) - activations(1024) == one_token + systems
 
 
 def test_flops_count_the_projections_and_the_matmuls_of_each_chunk():

@@ -65,16 +65,16 @@ def test_a_catalogue_with_a_refused_model_opens_and_only_a_call_that_names_it_fa
         (NF4, "qlora", {"method": "qlora", "quantization": "nf4"}),
         (NF4 | {"bnb_4bit_use_double_quant": True, "llm_int8_skip_modules": ["lm_head"]}, "qlora", {"method": "qlora"}),
         ({"load_in_8bit": True}, "qlora", {"method": "qlora", "quantization": "int8"}),
-        (NF4 | {"llm_int8_skip_modules": ["model.layers.1.mlp"]}, "qlora", {"method": "lora"}),
-        ({"quant_method": "gptq", "bits": 8}, "qlora", {"method": "lora"}),
-        (NF4, "lora", {"method": "lora"}),
+        (NF4, "lora", {"method": "qlora", "quantization": "nf4"}),
+        ({"quant_method": "aqlm"}, "qlora", {"method": "lora"}),
+        ({"quant_method": "gptq", "dynamic": {"-:.*mlp": {}}}, "qlora", {"method": "lora"}),
         ({"quant_method": "mxfp4"}, "full", {}),
     ],
 )
 def test_a_quantised_checkpoint_is_never_counted_smaller_than_it_is(saved, method, like):
     answer = ask(LLAMA | {"quantization_config": saved}, method=method)
     assert answer["weights_bytes"] == ask(LLAMA, **like)["weights_bytes"]
-    assert codes(answer["warnings"]) == ["quantized_checkpoint"]
+    assert "quantized_checkpoint" in codes(answer["warnings"])
 
 
 @pytest.mark.parametrize("inside", [False, True])

@@ -109,6 +109,8 @@ def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
         _drop(reading, "job.quantization", "job.quantize_experts")
     if reading.value("job.method") in (None, "full"):
         _drop(reading, "job.lora_rank", "job.lora_targets", "job.lora_dropout")
+    if "job.lora_target_pattern" in reading.request:
+        _drop(reading, "job.lora_targets")
     targets = reading.settings.get("job.lora_targets")
     if targets is None or "job.lora_targets" in reading.request:
         return

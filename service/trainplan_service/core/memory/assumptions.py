@@ -36,7 +36,7 @@ def memory_assumptions(workload: Workload, placement: Placement, evaluates: bool
 def _of_job(workload: Workload) -> list[str]:
     job = workload.job
     found = pass_assumptions(workload)
-    if job.task == "seq2seq_lm":
+    if job.target_length and workload.given.target_length is None:
         found.append("The target is as long as the source.")
     if job.kernels == "compiled":
         found.append(COMPILED)

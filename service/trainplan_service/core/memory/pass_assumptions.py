@@ -5,7 +5,7 @@ from trainplan_service.core.workload import SIXTEEN_BIT_WEIGHTS, Workload
 
 def pass_assumptions(workload: Workload) -> list[str]:
     job = workload.job
-    found = [*_of_card(workload), *workload.architecture.family.assumptions]
+    found = [*_of_card(workload), *workload.assumptions]
     if job.sequence_length:
         found += _of_rows(workload)
     if job.method == "qlora" and job.precision in SIXTEEN_BIT_WEIGHTS and not job.fp32_weights:

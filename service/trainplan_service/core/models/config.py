@@ -120,7 +120,8 @@ def _find_family(model_type: Any, path: str) -> type[Family]:
         raise RefusalError("MISSING_FIELD", path, 'is required, as text such as "llama"')
     name = _normalized(model_type)
     if name not in FAMILIES:
-        raise unknown_name(path, name, FAMILIES, "a known family")
+        problem = unknown_name(path, name, FAMILIES, "a known family").problem
+        raise RefusalError("UNKNOWN_NAME", path, f"{problem}. docs/models.md shows how to add one")
     return FAMILIES[name]
 
 

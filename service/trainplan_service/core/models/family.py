@@ -37,7 +37,16 @@ class Recurrence(NamedTuple):
     """Layers that run in plain PyTorch unless a package has kernels for them. No published run checks their speed."""
 
     name: str
-    packages: str
+    packages: tuple[str, ...]
+
+    def assumption(self, has_kernels: bool) -> str:
+        packages = " and ".join(self.packages)
+        if has_kernels:
+            return f"With {packages}, {self.name} is counted from their source, and was not checked on a GPU."
+        return (
+            f"Whatever job.kernels is, {self.name} runs in plain PyTorch. "
+            f"With {packages} installed, set job.recurrent_kernels: it then needs less memory and time."
+        )
 
 
 class Family(ConfigKeys):
@@ -47,7 +56,6 @@ class Family(ConfigKeys):
     tasks: ClassVar[tuple[Task, ...]] = ("causal_lm", "sequence_classification")  # the default first
     attention: ClassVar[tuple[Attention, ...]] = ("sdpa", "eager", "flash_attention")  # the default first
     attention_caveat: ClassVar[Caveat | None] = None
-    assumptions: ClassVar[tuple[str, ...]] = ()  # that each estimate of this family states
     recurrence: ClassVar[Recurrence | None] = None
     unadaptable: ClassVar[tuple[str, ...]] = ()  # linear modules that PEFT refuses as targets
 

@@ -30,6 +30,12 @@ class Scope(NamedTuple):
 
 
 TOP = Scope("")
+# What the families call their norms.
+USUAL_NORMS = (
+    "norm", "input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm", "post_feedforward_layernorm",
+    "self_attn.q_norm", "self_attn.k_norm", "linear_attn.norm", "ln_1", "ln_2", "ln_f", "LayerNorm", "layer_norm",
+    "final_layer_norm", "attn_norm", "layernorm_before", "layernorm_after",
+)  # fmt: skip
 
 
 def nothing() -> Tensor:
@@ -86,14 +92,20 @@ class Graph:
     def name_of(self, path: str) -> str:
         return f"{self.scope.name}.{path}".strip(".")
 
-    def trains(self, path: str) -> bool:
-        """Whether a module's own weights are trained. Beside adapters, PEFT trains a copy of them."""
+    def trains(self, path: str, parameter: str = "weight") -> bool:
+        """Whether a module's own weights are trained. Beside adapters, PEFT trains a copy of them.
+
+        The empty path stands for all of the scope's weights that have no path. To name one norm is to name them all.
+        """
         selection = self.recipe.selection
+        names = (self.name_of(each) for each in ([path] if path else ["", *USUAL_NORMS]))
         if self.recipe.has_adapters:
-            return bool(selection.modules_to_save) and selection.saves(self.name_of(path))
+            return bool(selection.modules_to_save) and any(map(selection.saves, names))
         if self.scope.is_frozen:
             return False
-        return not selection.freezes_part or bool(self.scope.is_chosen) or selection.trains(self.name_of(path))
+        if not selection.freezes_part or self.scope.is_chosen:
+            return True
+        return any(selection.trains(f"{name}.{parameter}") for name in names)
 
     @property
     def adapts(self) -> bool:
@@ -114,6 +126,7 @@ class Graph:
             return scope.is_chosen, tuple(
                 (
                     self.trains(path),
+                    self.trains(path, "bias"),
                     bool(selection.target_pattern) and selection.targets(self.name_of(path)),
                     selection.leaves_unquantized(self.name_of(path)),
                 )

@@ -38,8 +38,8 @@ class Selection(NamedTuple):
         """PEFT copies each module whose name ends with one of these, with all that is in it."""
         return any(f"{each}." in f"{module}." for each in self.modules_to_save)
 
-    def trains(self, module: str) -> bool:
-        return any(compiled(each).search(f"{module}.weight") for each in self.trained_patterns)
+    def trains(self, parameter: str) -> bool:
+        return any(compiled(each).search(parameter) for each in self.trained_patterns)
 
     def leaves_unquantized(self, module: str) -> bool:
         """A name in the list stands for any module that has those steps in a row, and * for a layer's index."""

@@ -115,7 +115,7 @@ def _assumptions(
     workload: Workload, placement: Placement, layout: Layout, network_gbps: float, factor: float | None
 ) -> list[str]:
     found = ["Rows are as long as sequence_length, and data loading, evaluation and saving take no time."]
-    found += workload.architecture.family.assumptions
+    found += workload.assumptions
     if workload.job.kernels == "compiled":
         found.append("torch.compile is counted as fused kernels, and the time to compile is left out.")
     if factor is not None:

@@ -77,6 +77,12 @@ class Workload:
     def lora_modules(self) -> tuple[str, ...]:
         return self.totals.lora_modules
 
+    @property
+    def assumptions(self) -> list[str]:
+        """That both memory and speed rest on."""
+        recurrence = self.architecture.family.recurrence
+        return [recurrence.assumption(self.recipe.recurrent_kernels)] if recurrence else []
+
     def batches_to_cover(self) -> list[tuple[Recipe, int]]:
         """The recipes of the batches that can be the fullest, each with its positions in a row. Its own comes last.
 
@@ -218,7 +224,7 @@ def _recipe(job: Job, architecture: Architecture, card: Card) -> Recipe:
         best_sdpa_kernel=_best_sdpa_kernel(job, card),
         use_cache=job.use_cache,
         fused_kernels=job.kernels != "stock",
-        recurrent_kernels=job.recurrent_kernels,
+        recurrent_kernels=job.recurrent_kernels and architecture.family.recurrence is not None,
         loss=objective.runs_as.get(job.loss, job.loss),
     )
 
@@ -235,6 +241,8 @@ def _totals(architecture: Architecture, recipe: Recipe) -> Totals:
     description = describe(architecture, recipe)
     adapters.refuse_missing_targets(recipe, description.modules, architecture.family)
     parameters = count_parameters(description, WHOLE_MODEL)
+    if not parameters.trained:
+        raise RefusalError("TRAINER_WOULD_FAIL", "job.trained_patterns", "finds no weight, so nothing is trained")
     return Totals(
         parameters=parameters.total,
         trained=parameters.trained,

@@ -17,6 +17,15 @@ T = TypeVar("T")
 
 FILL_IN = "FILL_IN"  # Every value that only the user knows starts with this.
 ENGINE = "layout.engine."  # The paths of the engine's settings start with this.
+# The fields that choose which weights are trained.
+CHOICES = (
+    "job.use_dora",
+    "job.modules_to_save",
+    "job.lora_target_pattern",
+    "job.lora_target_parameters",
+    "job.trained_layers",
+    "job.trained_patterns",
+)
 
 
 class Substitute(NamedTuple):
@@ -104,6 +113,19 @@ class Draft:
     def write_keys(self, keys: Iterable[Key]) -> dict[str, Any]:
         values = {key.name: self.value(key.path) for key in keys}
         return {name: value for name, value in values.items() if value is not None}
+
+    def write_choices(self, paths: Mapping[str, str]) -> dict[str, Any]:
+        """By the file's keys, those of the `CHOICES` at these paths that the job makes."""
+        values = {key: self.express(path) for key, path in paths.items()}
+        return {key: value if value is True else list(value) for key, value in values.items() if value}
+
+    def refuse_unwritten_choices(self) -> None:
+        """A file without them would train another model."""
+        for path in CHOICES:
+            if self.value(path) and path not in self.expressed:
+                raise self.cannot_express(path)
+        if self.value("job.reference_model") is False:
+            raise self.cannot_express("job.reference_model")
 
     def check_stage(self) -> None:
         self.refuse_unless("job.stage", *self.spec.stages)

@@ -1,7 +1,6 @@
 """FSDP's settings, as transformers, accelerate and Axolotl spell them. FSDP has no file of its own."""
 
 from trainplan_service.core.batch.releases import Release
-from trainplan_service.core.objectives import OBJECTIVES
 from trainplan_service.core.schema.job import Job, Sharding
 
 SYNC_KEY = "accelerator_config.gradient_accumulation_kwargs.sync_each_batch"
@@ -21,5 +20,5 @@ def loads_on_one_rank(job: Job) -> bool:
     on the first rank alone. It broadcasts neither quantised weights nor a reference model.
     """
     if job.method == "full":
-        return job.precision in ("bf16", "bf16_mixed") and not OBJECTIVES[job.stage].reference_passes
+        return job.precision in ("bf16", "bf16_mixed") and not job.reference_model
     return job.method == "lora" and job.precision == "bf16"

@@ -40,7 +40,7 @@ class GatedAttention(NamedTuple):
 
 class Qwen35(LlamaLike):
     model_type = "qwen3_5_text"
-    recurrence = Recurrence("linear attention", "flash-linear-attention and causal-conv1d")
+    recurrence = Recurrence("linear attention", ("flash-linear-attention", "causal-conv1d"))
 
     vocab_size: int = size(248320)
     hidden_size: int = size(4096)

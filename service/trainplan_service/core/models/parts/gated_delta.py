@@ -1,4 +1,4 @@
-"""Gated delta networks (Yang, Kautz and Hatamizadeh, 2024), as transformers runs them in plain PyTorch.
+"""Gated delta networks (Yang, Kautz and Hatamizadeh, 2024), in plain PyTorch or on their optional kernels.
 
 The code follows Qwen3_5GatedDeltaNet and torch_chunk_gated_delta_rule. Tensors with one number for each head and token,
 such as beta and the decay, are too small to count. transformers' tensor parallelism does not split this mixer, so its
@@ -15,6 +15,7 @@ from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.norms import normalize, times_weight
 
 CHUNK = 64  # tokens
+FORWARD_KERNELS = 6  # flash-linear-attention's: decay, system, solve, w and u, states, output
 SCAN_KERNELS = 9  # for each chunk: four matmuls, four element-wise kernels and a copy into the output
 
 
@@ -38,7 +39,8 @@ class GatedDeltaNet(NamedTuple):
         q, k, v = g.view(convolved, key_width), g.view(convolved, key_width), g.view(convolved, value_width)
         beta = g.op(b, saves_output=True)
         decay = g.op(a, saves=(a,), weight=g.vector(2 * self.value_heads), element_bytes=FULL, kernels=4)  # A and dt
-        mixed = g.cast(self._delta_rule(g, q, k, v, beta, decay), convolved.element_bytes)
+        rule = self._delta_rule_in_a_kernel if g.recipe.recurrent_kernels else self._delta_rule
+        mixed = g.cast(rule(g, q, k, v, beta, decay), convolved.element_bytes)
         joined = g.op(mixed)  # torch.cat of a single part
 
         y = linear(g, self._gated_norm(g, joined, z), "linear_attn.out_proj", x.width, to_stream=True)
@@ -49,6 +51,8 @@ class GatedDeltaNet(NamedTuple):
         """Each channel along the tokens. x is first cast to the weight's dtype, and autocast casts it back."""
         source = g.for_matmul(g.cast(x, g.recipe.bytes_per("others")))
         convolved = g.op(source, saves=(source,), weight=g.vector(x.width * self.convolution_kernel))
+        if g.recipe.recurrent_kernels:  # causal-conv1d applies the activation too, and saves only its input.
+            return convolved
         return activation(g, convolved, self.activation)
 
     def _gated_norm(self, g: Graph, x: Tensor, z: Tensor) -> Tensor:
@@ -79,6 +83,32 @@ class GatedDeltaNet(NamedTuple):
         in_chunks = self._scan(g, new_values, reading_keys, decayed_q, decayed_k, within_chunk)
         g.release(v, v_beta, k_beta, pairwise_decay, system, decayed_k_beta)
         return g.op(in_chunks, scale=tokens, width=in_chunks.width // CHUNK)
+
+    def _delta_rule_in_a_kernel(self, g: Graph, q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor) -> Tensor:
+        """flash-linear-attention's chunk_gated_delta_rule, from fla-core 0.6.2's source. It cannot run on a CPU.
+
+        It saves q and k at unit length, a contiguous v, and each chunk's solved system. Its backward pass makes the
+        states of all chunks again, with their gradients.
+        """
+        key_width = self.value_heads * self.key_head_dim
+        q, k = (g.op(g.op(each, width=key_width)) for each in (q, k))  # repeated for each value head, then normed
+        v = g.op(v)
+        chunks = stream(q.positions.in_chunks(CHUNK))
+        system = Tensor(chunks, self.value_heads * CHUNK * CHUNK, q.element_bytes)
+        state_width = key_width * self.value_head_dim
+        states = Tensor(chunks, state_width, q.element_bytes)
+        like_keys, like_values = Tensor(k.scale, k.width, k.element_bytes), Tensor(v.scale, v.width, v.element_bytes)
+        op = Op(
+            inputs=(q, k, v, beta, decay),
+            output=Tensor(v.scale, v.width, v.element_bytes),
+            saved=(q, k, v, system),
+            # w, u and the corrected values, and the gradients of the first and the last
+            backward_temporaries=(states, states, like_keys, like_keys, like_values, like_values, like_values),
+            multiply_adds=3 * state_width + CHUNK * (2 * key_width + v.width),
+            second_factor_needs_grad=v.needs_grad,
+            kernels=FORWARD_KERNELS,
+        )
+        return g.record(op)
 
     def _for_each_value_head(self, g: Graph, x: Tensor) -> Tensor:
         if self.value_heads != self.key_heads:

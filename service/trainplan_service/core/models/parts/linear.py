@@ -122,7 +122,7 @@ def linear(
     if weight.is_quantized:  # bitsandbytes casts the result back to the input's dtype, even under autocast.
         y = g.cast(y, x.element_bytes)
     if bias:
-        biases = g.vector(width, trained=weight.trained)
+        biases = g.vector(width, trained=g.trains(path, "bias"))
         y = beside_its_original(g, biases, g.apply_in_place(biases, y))
     return add_adapter(g, x, y, bias) if is_adapted(g, path, older_names) else y
 
@@ -161,7 +161,7 @@ def _rescaled_by_dora(g: Graph, x: Tensor, base: Tensor, adapted: Tensor, bias: 
     of_base = g.op(base, saves=(base,), weight=magnitudes, element_bytes=element_bytes, backward_temporaries=1)
     of_adapter = g.op(adapted, saves=(adapted,), element_bytes=element_bytes, backward_temporaries=1)
     result = g.op(of_base, g.op(of_adapter))
-    g.release(identity, adapters_weight, base_weight)
+    g.release(identity, adapters_weight, base_weight, x, base, adapted)
     return result
 
 

@@ -23,6 +23,11 @@ LIGER_LAYERS = ("liger_rope", "liger_rms_norm", "liger_glu_activation")
 # Axolotl pins the rest itself, and fetches a FlashAttention kernel when flash-attn is not installed.
 TORCH = "2.13.0"
 DEEPSPEED = "0.19.9"
+ADAPTER_CHOICES = {
+    "peft_use_dora": "job.use_dora",
+    "lora_modules_to_save": "job.modules_to_save",
+    "lora_target_parameters": "job.lora_target_parameters",
+}
 
 
 def command(draft: Draft) -> str:
@@ -109,6 +114,7 @@ def _write_adapter(draft: Draft, job: Job) -> dict[str, Any]:
         raise draft.cannot_express("job.quantization", "ZeRO-3 shards only 4-bit weights")
     keys: dict[str, Any] = {"adapter": "lora" if int8 else job.method}
     keys |= draft.write_keys(LORA_KEYS) | {"lora_alpha": script.lora_alpha(job)}
+    keys |= draft.write_choices(ADAPTER_CHOICES)
     if ALL_LINEAR not in job.lora_targets:
         keys["lora_target_modules"] = list(job.lora_targets)
     elif job.quantize_experts:

@@ -7,7 +7,11 @@ from trainplan_service.core.hardware import FSDP, SHARDS_WEIGHTS
 from trainplan_service.core.launchers.fsdp import has_fsdp2, loads_on_one_rank
 from trainplan_service.core.schema.job import EngineSettings, Job, Loading, Saving
 
-MASKED_TASKS = ("sequence_classification", "seq2seq_lm")  # A causal model that is padded on the right needs no mask.
+MASKED_TASKS = (
+    "sequence_classification",
+    "seq2seq_lm",
+    "masked_lm",
+)  # A causal model that is padded on the right needs no mask.
 
 
 def script_habits(given: Circumstances) -> Habits:

@@ -43,5 +43,6 @@ TASKS = {
     "causal_lm": TaskNames(model_class="AutoModelForCausalLM", peft_task_type="CAUSAL_LM"),
     "sequence_classification": TaskNames(model_class="AutoModelForSequenceClassification", peft_task_type="SEQ_CLS"),
     "seq2seq_lm": TaskNames(model_class="AutoModelForSeq2SeqLM", peft_task_type="SEQ_2_SEQ_LM"),
+    "masked_lm": TaskNames(model_class="AutoModelForMaskedLM", peft_task_type=None),
     "image_classification": TaskNames(model_class="AutoModelForImageClassification", peft_task_type=None),
 }

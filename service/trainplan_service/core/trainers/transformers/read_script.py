@@ -17,7 +17,7 @@ from trainplan_service.core.trainers.transformers.read_habits import (
 )
 
 PLAIN_TRAINERS = ("Trainer", "Seq2SeqTrainer", "SFTTrainer")  # Another class may compute any loss.
-LANGUAGE_TASKS = ("causal_lm", "seq2seq_lm")  # The others have a few logits for each example.
+LANGUAGE_TASKS = ("causal_lm", "seq2seq_lm", "masked_lm")  # The others have a few logits for each example.
 
 
 @dataclass

@@ -18,6 +18,11 @@ LABEL_KEYWORDS = {
     "id2label": "dict(enumerate(labels))",
     "label2id": "{name: index for index, name in enumerate(labels)}",
 }
+PEFT_CHOICES = {
+    "use_dora": "job.use_dora",
+    "modules_to_save": "job.modules_to_save",
+    "target_parameters": "job.lora_target_parameters",
+}
 
 
 def call(name: str, keys: dict[str, Any], code: dict[str, str] | None = None, first: str | None = None) -> str:
@@ -117,9 +122,32 @@ def _quantization_keys(draft: Draft, job: Job, dtype: str) -> dict[str, Any]:
 
 def _adapter_keys(draft: Draft, job: Job) -> dict[str, Any]:
     keys = draft.write_keys(LORA_KEYS) | {"lora_alpha": lora_alpha(job), "target_modules": targets(job)}
+    keys |= draft.write_choices(PEFT_CHOICES)
+    if pattern := draft.express("job.lora_target_pattern"):
+        keys["target_modules"] = pattern
+    if layers := chosen_layers(draft, job):
+        keys["layers_to_transform"] = layers
+    if job.task == "image_classification":
+        keys["modules_to_save"] = ["classifier", *job.modules_to_save]
     if task_type := TASKS[job.task or "causal_lm"].peft_task_type:
-        return keys | {"task_type": task_type}
-    return keys | {"modules_to_save": ["classifier"]}
+        keys["task_type"] = task_type
+    return keys
+
+
+def chosen_layers(draft: Draft, job: Job) -> list[int]:
+    """Their indices. PEFT takes these only beside a list of targets, and for one list of layers."""
+    workload = draft.launch.workload
+    if (
+        not job.trained_layers
+        or workload is None
+        or isinstance(targets(job), str)
+        or job.lora_target_pattern
+        or job.target_length
+    ):
+        return []
+    draft.express("job.trained_layers")
+    layers = workload.totals.layers
+    return [index for index in range(layers) if workload.recipe.selection.has_layer(index, layers)]
 
 
 def lora_alpha(job: Job) -> int:

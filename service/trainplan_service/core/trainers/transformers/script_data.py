@@ -69,12 +69,26 @@ def load_processor():
 
 
 def encode(example):
-    return processor(example["source"], text_target=example["target"], truncation=True, max_length=max_length)
+    target = processor(text_target=example["target"], truncation=True, max_length=target_length)
+    return {**processor(example["source"], truncation=True, max_length=max_length), "labels": target["input_ids"]}
 
 
 def collate(rows):
     return dict(DataCollatorForSeq2Seq(processor)(rows))
 """
+MASKED_LANGUAGE_MODEL = """\
+def load_processor():
+    return AutoTokenizer.from_pretrained(model_name)
+
+
+def encode(example):
+    return processor(example["text"], truncation=True, max_length=max_length)
+
+
+def collate(rows):
+    return dict(DataCollatorForLanguageModeling(processor)(rows))
+"""
+
 IMAGE_CLASSIFIER = """\
 def load_processor():
     return AutoImageProcessor.from_pretrained(model_name)
@@ -108,6 +122,7 @@ TASK_DATA: dict[Task, TaskData] = {
     "seq2seq_lm": TaskData(
         '{"source": ..., "target": ...}', SEQUENCE_TO_SEQUENCE, ("AutoTokenizer", "DataCollatorForSeq2Seq")
     ),
+    "masked_lm": TaskData('{"text": ...}', MASKED_LANGUAGE_MODEL, ("AutoTokenizer", "DataCollatorForLanguageModeling")),
     "image_classification": TaskData(
         '{"image": its path, "label": ...}', IMAGE_CLASSIFIER, ("AutoImageProcessor",), has_labels=True
     ),
@@ -128,6 +143,8 @@ def constants(draft: Draft, job: Job) -> str:
         lines.append(f"image_size = {job.image_size}  # pixels a side")
     else:
         lines.append(f"max_length = {job.sequence_length}  # tokens in the longest row")
+    if job.target_length:
+        lines.append(f"target_length = {job.target_length}  # tokens in the longest target")
     if job.task == "causal_lm":
         masked = draft.express("job.padding_mask")
         lines.append(f"padding_mask = {masked}  # A mask takes memory, and keeps SDPA from its flash kernel.")

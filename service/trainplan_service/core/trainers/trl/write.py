@@ -17,6 +17,11 @@ from trainplan_service.core.trainers.trl.keys import LORA_KEYS, PACKING
 
 OLDEST_TRANSFORMERS = (4, 56)  # that TRL 1.20 runs on
 CHAT_TEMPLATE_NOTE = "Conversations need a model whose tokenizer has a chat template; a base model may have none."
+ADAPTER_CHOICES = {
+    "use_dora": "job.use_dora",
+    "lora_modules_to_save": "job.modules_to_save",
+    "lora_target_parameters": "job.lora_target_parameters",
+}
 
 
 def command(draft: Draft) -> str:
@@ -90,6 +95,7 @@ def _write_model(draft: Draft, job: Job) -> dict[str, Any]:
     if job.method != "full":
         keys |= draft.write_keys(LORA_KEYS)
         keys |= {"lora_alpha": script.lora_alpha(job), "lora_target_modules": script.targets(job)}
+        keys |= draft.write_choices(ADAPTER_CHOICES)
     quantization = write_arguments.quantization(draft, job)
     if quantization == "int8":
         keys["load_in_8bit"] = True

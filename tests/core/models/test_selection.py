@@ -1,0 +1,53 @@
+"""What is refused when a job picks weights by name, and what a quantised checkpoint's weights take."""
+
+import pytest
+
+from tests.core.memory.by_hand import BF16, ask
+from trainplan import InvalidRequestError
+
+WIDTH, MLP, LAYERS, VOCABULARY = 256, 512, 4, 1024
+LLAMA = {"model_type": "llama", "hidden_size": WIDTH, "intermediate_size": MLP, "num_hidden_layers": LAYERS}
+LLAMA |= {"num_attention_heads": 4, "vocab_size": VOCABULARY}
+IN_AN_MLP = 3 * WIDTH * MLP
+IN_LINEAR_LAYERS = LAYERS * (4 * WIDTH * WIDTH + IN_AN_MLP)
+NF4 = {"quant_method": "bitsandbytes", "load_in_4bit": True}
+
+
+@pytest.mark.parametrize(
+    ("job", "field", "problem"),
+    [
+        ({"method": "lora", "lora_target_pattern": "^(?!.*vision).*q_proj"}, "lora_target_pattern", "no lookaround"),
+        ({"method": "lora", "lora_target_pattern": "q_proj"}, "lora_target_pattern", "finds no module"),
+        ({"method": "lora", "lora_target_pattern": "a" * 20000}, "lora_target_pattern", "characters"),
+        ({"method": "lora", "lora_target_pattern": ".*", "lora_targets": ["q_proj"]}, "lora_targets", "pattern"),
+        ({"method": "lora", "lora_targets": ["layers.4.mlp.up_proj"]}, "lora_targets", "finds no module"),
+        ({"trained_patterns": ["("]}, "trained_patterns", "cannot read"),
+        ({"trained_patterns": ["decoder"]}, "trained_patterns", "nothing is trained"),
+    ],
+)
+def test_a_choice_that_cannot_be_made_is_refused_by_name(job, field, problem):
+    with pytest.raises(InvalidRequestError, match=problem) as caught:
+        ask(LLAMA, **job)
+    assert f"job.{field}" in caught.value.fields
+
+
+def test_a_pattern_that_would_make_python_backtrack_is_answered():
+    answer = ask(LLAMA, method="lora", lora_rank=1, lora_target_pattern="(.*)*(.*)*(.*)*z|.*up_proj")
+    assert answer["trainable_parameter_count"] == LAYERS * (WIDTH + MLP)
+
+
+def weights_saved(quantization_config):
+    quantized = ask(LLAMA | {"quantization_config": quantization_config}, method="lora")
+    return ask(LLAMA, method="lora")["weights_bytes"] - quantized["weights_bytes"]
+
+
+@pytest.mark.parametrize(("method", "bits", "group"), [("gptq", 4, 128), ("gptq", 8, 32), ("awq", 4, 64)])
+def test_a_group_of_weights_has_a_scale_and_a_packed_zero_point(method, bits, group):
+    stored = IN_LINEAR_LAYERS * bits / 8 + IN_LINEAR_LAYERS / group * (BF16 + bits / 8)
+    saved = weights_saved({"quant_method": method, "bits": bits, "group_size": group})
+    assert saved == BF16 * IN_LINEAR_LAYERS - stored
+
+
+def test_a_module_that_a_checkpoint_skips_stays_in_16_bits():
+    skipping = NF4 | {"llm_int8_skip_modules": ["lm_head", "model.layers.1.mlp"]}
+    assert weights_saved(NF4) - weights_saved(skipping) == IN_AN_MLP * (BF16 - 1 / 2 - 4 / 64)
