@@ -75,25 +75,4 @@ ORPO = Objective(
     },
 )
 
-KTO = Objective(
-    title="KTO", rows_per_example=1, reference_passes=2, own_passes=1, loss_on_logits=_dpo_loss, only_task="causal_lm"
-)
-REWARD = Objective(
-    title="reward modelling",
-    rows_per_example=2,
-    reference_passes=0,
-    loss_on_logits=_cross_entropy,
-    labels=1,
-    only_task="sequence_classification",
-)
-GRPO = Objective(
-    title="GRPO",
-    rows_per_example=1,
-    reference_passes=1,
-    uses_reference_by_default=False,
-    generates=True,
-    loss_on_logits=_dpo_loss,
-    only_task="causal_lm",
-)
-
-OBJECTIVES: dict[Stage, Objective] = {"sft": SFT, "dpo": DPO, "orpo": ORPO, "kto": KTO, "reward": REWARD, "grpo": GRPO}
+OBJECTIVES: dict[Stage, Objective] = {"sft": SFT, "dpo": DPO, "orpo": ORPO}

@@ -64,7 +64,7 @@ def timeline(
     forward = _walk(scales, _masks(description, scales), [(passes.forward, times) for passes, times in played])
     freed = cache_scales(description)
     if policy is None:  # A checkpoint keeps the masks, to recompute its layer with.
-        freed += tuple(mask.scale for mask in description.masks if mask.scale not in description.saved_masks)
+        freed += tuple(mask.scale for mask in description.masks)
     kept = _without(freed, scales, forward.end)
     backward = _walk(scales, kept, [(passes.backward, times) for passes, times in reversed(played)])
     return Timeline(count_parameters(description, stage), forward, backward, kept)

@@ -76,7 +76,6 @@ class Block:
     output: Tensor
     count: int = 1
     is_layer: bool = False  # a unit of checkpointing, sharding and pipelines, unlike the embedding and the head
-    in_vision: bool = False  # A pipeline leaves a vision tower whole, on its first stage.
     ops: list[Op] = field(default_factory=list)
     held: list[Tensor] = field(default_factory=list)  # by a Python variable, until the block's forward returns
     attention: list[AttentionWork] = field(default_factory=list)
@@ -91,5 +90,4 @@ class Description(NamedTuple):
     scales: tuple[Scale, ...]  # of all its tensors
     modules: dict[str, bool]  # every name by which PEFT can find a module, and whether that module is adapted
     masks: tuple[Tensor, ...]  # that the model makes before its layers, and hands to each
-    saved_masks: set[Scale]
     tied: Weight | None  # an embedding that the head shares

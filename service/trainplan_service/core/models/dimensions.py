@@ -17,17 +17,14 @@ class Lengths(NamedTuple):
 
     tokens: float = 0
     target_tokens: float = 0
-    patches: float = 0  # of images, or the frames of a sound
-    patches_in_view: float = 0  # that attend to each other
-    image_features: float = 0
+    patches: float = 0
 
 
 class Dimension(NamedTuple):
-    follows: Literal["tokens", "target_tokens", "patches", "patches_in_view", "image_features"]  # a field of Lengths
+    follows: Literal["tokens", "target_tokens", "patches"]  # a field of Lengths
     chunk: int = 1  # It counts chunks of this many positions. The last chunk is padded.
     of_keys: bool = False  # Attention sees every key of a row, so context parallelism does not split these.
     of_all_rows: bool = False  # The rows are joined into one, so its size is this for each of them.
-    at_most: int | None = None  # the keys in a window
 
     @property
     def name(self) -> str:
@@ -41,8 +38,6 @@ class Dimension(NamedTuple):
     def size(self, lengths: Lengths, context_parallel_size: int = 1) -> float:
         """Its size on one GPU."""
         positions: float = getattr(lengths, self.follows)
-        if self.at_most:
-            positions = min(positions, self.at_most)
         is_split = not self.of_keys and self.follows in ("tokens", "target_tokens")
         group = self.chunk * context_parallel_size if is_split else self.chunk
         return positions if group == 1 else ceil_div(int(positions), group)
@@ -51,8 +46,6 @@ class Dimension(NamedTuple):
 TOKENS = Dimension("tokens")
 TARGET_TOKENS = Dimension("target_tokens")  # in the decoder of a sequence-to-sequence model
 PATCHES = Dimension("patches")
-PATCHES_IN_VIEW = Dimension("patches_in_view")
-IMAGE_FEATURES = Dimension("image_features")
 LARGEST_CHUNK = 4096  # Scales are kept for good, so a config may bring only so many.
 
 # The line of a memory breakdown that a tensor is counted in.

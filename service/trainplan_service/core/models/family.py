@@ -21,7 +21,6 @@ class Shape(NamedTuple):
     num_experts_per_tok: int = 0
     sliding_window: int | None = None
     max_position_embeddings: int | None = None
-    frames: int = 0  # that a speech encoder sees in every example
     image_size: int | None = None
     patch_size: int | None = None
 
@@ -57,7 +56,6 @@ class Family(ConfigKeys):
     attention: ClassVar[tuple[Attention, ...]] = ("sdpa", "eager", "flash_attention")  # the default first
     attention_caveat: ClassVar[Caveat | None] = None
     recurrence: ClassVar[Recurrence | None] = None
-    unadaptable: ClassVar[tuple[str, ...]] = ()  # linear modules that PEFT refuses as targets
 
     # These come from the whole config.json, and not from the family's own keys.
     num_labels: int = 2

@@ -24,9 +24,7 @@ class Scope(NamedTuple):
     """The module whose operations are being recorded."""
 
     name: str  # in full; the paths of its own modules are relative to this
-    is_frozen: bool = False  # It gets neither training nor adapters, as a vision tower may not.
     is_chosen: bool | None = None  # of a layer, where the job trains only some
-    in_vision: bool = False
 
 
 TOP = Scope("")
@@ -64,7 +62,6 @@ class Graph:
         self.blocks: list[Block] = []
         self.modules: dict[str, bool] = {}
         self.masks: dict[tuple[Scale, int | None], Tensor] = {}  # by their scale and their window
-        self.saved_masks: set[Scale] = set()  # that layers save for the backward pass, and do not copy
         self.tied: Weight | None = None  # an embedding that the head shares
         self.towers: dict[str, Tensor] = {}  # the outputs of earlier towers, for the blocks of a later one
         self._last_output = nothing()
@@ -74,7 +71,7 @@ class Graph:
         while count:
             last = self._last_output
             source = Tensor(last.scale, last.width, last.element_bytes, last.needs_grad)
-            block = Block(input=source, output=source, is_layer=is_layer, in_vision=self.scope.in_vision)
+            block = Block(input=source, output=source, is_layer=is_layer)
             self.blocks.append(block)
             output = block.output = self._last_output = body(self, source)
             if output.element_bytes == source.element_bytes and output.needs_grad == source.needs_grad:
@@ -101,8 +98,6 @@ class Graph:
         names = (self.name_of(each) for each in ([path] if path else ["", *USUAL_NORMS]))
         if self.recipe.has_adapters:
             return bool(selection.modules_to_save) and any(map(selection.saves, names))
-        if self.scope.is_frozen:
-            return False
         if not selection.freezes_part or self.scope.is_chosen:
             return True
         return any(selection.trains(f"{name}.{parameter}") for name in names)
@@ -110,7 +105,7 @@ class Graph:
     @property
     def adapts(self) -> bool:
         """Modules of this scope can get adapters."""
-        return self.recipe.has_adapters and not self.scope.is_frozen and self.scope.is_chosen is not False
+        return self.recipe.has_adapters and self.scope.is_chosen is not False
 
     def paths_in(self, layer: Body) -> set[str]:
         """Of the modules of a layer that could come next."""
@@ -138,7 +133,7 @@ class Graph:
         tensors = [tensor for op in ops for tensor in (op.output, *op.saved, *op.backward_temporaries)]
         masks = tuple(self.masks.values())
         scales = dict.fromkeys([WEIGHT, *(tensor.scale for tensor in (*tensors, *masks))])
-        return Description(tuple(self.blocks), tuple(scales), self.modules, masks, self.saved_masks, self.tied)
+        return Description(tuple(self.blocks), tuple(scales), self.modules, masks, self.tied)
 
     def record(self, op: Op) -> Tensor:
         """Add an operation to the current block. Autograd saves nothing for one that leads to no gradient."""
@@ -211,10 +206,6 @@ class Graph:
         """A Python variable holds this until the block returns."""
         self.blocks[-1].held.append(x)
         return x
-
-    def keep(self, *tensors: Tensor) -> None:
-        """Later blocks use these, so they stay until this block's backward pass."""
-        self.blocks[-1].ops.append(Op(inputs=(), output=nothing(), saved=tensors, kernels=0))
 
     def cache(self, x: Tensor) -> Tensor:
         """A copy of x that stays until the whole forward pass ends."""

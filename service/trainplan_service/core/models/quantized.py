@@ -14,7 +14,6 @@ class WeightFormat(NamedTuple):
 
     name: str
     bytes_per_weight: Fraction
-    covers_vision: bool = True
 
 
 # bitsandbytes' (Dettmers et al., QLoRA, section 3). NF4 has an fp32 scale for each 64 weights. Double quantisation
@@ -62,7 +61,7 @@ def read_quantization(config: dict[str, Any], path: str) -> QuantizedCheckpoint 
 def _format(method: Any, keys: dict[str, Any]) -> WeightFormat | None:
     if method == DYNAMIC:
         size = DYNAMIC_16_BIT_SHARE * HALF + (1 - DYNAMIC_16_BIT_SHARE) * WEIGHT_FORMATS["nf4_double"].bytes_per_weight
-        return WeightFormat("nf4_double, with a quarter of the layers in 16 bits", size, covers_vision=False)
+        return WeightFormat("nf4_double, with a quarter of the layers in 16 bits", size)
     if method in ("gptq", "awq"):
         return _grouped_format(method, keys)
     if method == "bitsandbytes" and keys.get("load_in_4bit") is True:
@@ -82,7 +81,7 @@ def _grouped_format(method: str, keys: dict[str, Any]) -> WeightFormat | None:
     for_its_group = (HALF + packed) / int(group) if SMALLEST_GROUP <= group <= 2**16 else 0
     if group != -1 and not for_its_group:
         return None
-    return WeightFormat(f"{int(bits)}-bit {method.upper()}", packed + for_its_group, covers_vision=False)
+    return WeightFormat(f"{int(bits)}-bit {method.upper()}", packed + for_its_group)
 
 
 def _skipped_modules(names: Any) -> frozenset[str] | None:

@@ -51,8 +51,7 @@ class Stack:
 
     def _scope(self, g: Graph, name: str, index: int) -> Scope:
         selection = g.recipe.selection
-        counts = selection.trained_layers and not g.scope.in_vision
-        is_chosen = selection.has_layer(index, len(self.layers)) if counts else None
+        is_chosen = selection.has_layer(index, len(self.layers)) if selection.trained_layers else None
         return g.scope._replace(name=f"{name}.{index}", is_chosen=is_chosen)
 
     @cached_property

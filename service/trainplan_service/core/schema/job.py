@@ -24,7 +24,6 @@ Task = Literal[
     "seq2seq_lm",
     "image_classification",
     "masked_lm",
-    "speech_seq2seq",
 ]
 
 # A training objective.
@@ -32,16 +31,6 @@ Stage = Literal[
     "sft",
     "dpo",
     "orpo",
-    "kto",
-    "reward",
-    "grpo",
-]
-
-# What generates completions during training.
-Generator = Literal[
-    "transformers",
-    "vllm_colocate",
-    "vllm_server",
 ]
 
 # Which weights are trained.
@@ -189,18 +178,10 @@ class Job(Message):
     kernels: Kernels = "stock"
     # How a language model's loss is computed.
     loss: Loss = "standard"
-    # Images in each example of a vision-language model. Their tokens are part of sequence_length.
-    images_per_example: int = 0
-    # The processor shrinks an image that has more pixels than this. Default: the model's limit.
-    max_image_pixels: int | None = None
-    # The vision tower is trained, or adapted under LoRA.
-    train_vision_tower: bool = False
-    # The projector after the tower is trained, or adapted under LoRA. Default: as the tower.
-    train_projector: bool | None = None
     # Tokens in the longest padded target of a sequence-to-sequence model. Default: sequence_length.
     target_length: int | None = None
-    # Linear attention, Mamba and short convolutions run on their optional kernels (flash-linear-attention, mamba-ssm,
-    # causal-conv1d), and not in plain PyTorch, which needs more memory.
+    # Linear attention runs on its optional kernels (flash-linear-attention, causal-conv1d), and not in plain PyTorch,
+    # which needs more memory.
     recurrent_kernels: bool = False
     # A regular expression for the full names of the modules to adapt, in place of lora_targets. Default: none.
     lora_target_pattern: str | None = None
@@ -214,24 +195,9 @@ class Job(Message):
     trained_layers: int | None = None
     # In full tuning, regular expressions for the names of the only weights that are trained. Default: none.
     trained_patterns: Sequence[str] = ()
-    # A frozen reference model runs in each step. Default: true in DPO and KTO, and false in GRPO.
+    # A frozen reference model runs in each step. Without it, DPO takes log-probabilities that were made beforehand.
+    # Default: true in DPO.
     reference_model: bool | None = None
-    # Completions that GRPO generates for each prompt. A batch counts completions.
-    num_generations: int | None = None
-    # Tokens in GRPO's longest completion. They are part of sequence_length. Default: half of sequence_length.
-    completion_length: int | None = None
-    # Micro batches whose completions GRPO generates at once. Default: those of one optimizer step.
-    steps_per_generation: int | None = None
-    # Times that GRPO trains on each completion.
-    num_iterations: int | None = None
-    # What generates GRPO's completions.
-    generator: Generator | None = None
-    # Share of each GPU's memory that a colocated vLLM takes.
-    vllm_memory_fraction: float | None = None
-    # GPUs that split one copy of the model in vLLM.
-    vllm_tensor_parallel_size: int | None = None
-    # A colocated vLLM gives its memory back while the model trains.
-    vllm_sleeps: bool | None = None
     # Weights that the trainer keeps in fp32 although the precision has 16-bit ones. Quantised weights stay quantised.
     # Default: none.
     fp32_weights: Sequence[WeightKind] = ()
@@ -253,12 +219,6 @@ class Job(Message):
     DEFAULT_LORA_DROPOUT: ClassVar[float] = 0.0
     DEFAULT_AUTOCAST: ClassVar[bool] = True
     DEFAULT_USE_DORA: ClassVar[bool] = False
-    DEFAULT_NUM_GENERATIONS: ClassVar[int] = 8
-    DEFAULT_NUM_ITERATIONS: ClassVar[int] = 1
-    DEFAULT_GENERATOR: ClassVar[Generator] = "transformers"
-    DEFAULT_VLLM_MEMORY_FRACTION: ClassVar[float] = 0.3
-    DEFAULT_VLLM_TENSOR_PARALLEL_SIZE: ClassVar[int] = 1
-    DEFAULT_VLLM_SLEEPS: ClassVar[bool] = False
 
     LIMITS: ClassVar[dict[str, Limit]] = {
         "model": Text(max_characters=1_024),
@@ -269,20 +229,12 @@ class Job(Message):
         "lora_rank": Range(1, 4_096),
         "lora_targets": Items(max_items=1_024, each=Text(max_characters=1_024)),
         "lora_dropout": Range(0, 1),
-        "images_per_example": Range(0, 4_096),
-        "max_image_pixels": Range(1, 268_435_456),
         "target_length": Range(1, 16_777_216),
         "lora_target_pattern": Text(max_characters=1_024),
         "lora_target_parameters": Items(max_items=1_024, each=Text(max_characters=1_024)),
         "modules_to_save": Items(max_items=1_024, each=Text(max_characters=1_024)),
         "trained_layers": Range(-4_096, 4_096),
         "trained_patterns": Items(max_items=64, each=Text(max_characters=1_024)),
-        "num_generations": Range(2, 4_096),
-        "completion_length": Range(1, 16_777_216),
-        "steps_per_generation": Range(1, 1_048_576),
-        "num_iterations": Range(1, 1_024),
-        "vllm_memory_fraction": Range(0, 1, excludes_minimum=True),
-        "vllm_tensor_parallel_size": Range(1, 1_024),
         "fp32_weights": Items(max_items=256),
         "gathered_predictions": Range(0, 9_007_199_254_740_991),
     }

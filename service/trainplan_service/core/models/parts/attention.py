@@ -21,8 +21,6 @@ class Heads(NamedTuple):
     capped: bool = False
     position_bias: Literal["learned", "zeros"] | None = None  # T5 adds one for each head and pair of positions.
     head_major: bool = False  # The queries come from torch.cat, so flash's output needs a copy to be token-major.
-    keys: Dimension | None = None  # that each query is scored against, if not all of k's positions
-    own_mask: Literal["boolean", "bias"] | None = None  # that the model always makes; a bias is in its own dtype
 
 
 def rotary(g: Graph, x: Tensor, keeps_dtype: bool = False) -> Tensor:
@@ -40,7 +38,7 @@ def attend(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     if g.recipe.attention == "eager":
         _note_work(g, q, k, v, heads, skips_pairs=False)
         return _eager(g, q, k, v, heads)
-    if g.recipe.attention == "flash_attention" and heads.own_mask != "bias":
+    if g.recipe.attention == "flash_attention":
         return _flash_attention(g, q, k, v, heads)
     return _sdpa(g, q, k, v, heads)
 
@@ -57,11 +55,10 @@ def _flash_attention(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) ->
 def _sdpa(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """transformers' sdpa_attention_forward, and then PyTorch's scaled_dot_product_attention."""
     recipe = g.recipe
-    per_row = recipe.padding_mask or recipe.joins_rows or heads.own_mask is not None
+    per_row = recipe.padding_mask or recipe.joins_rows
     masked = per_row or (heads.window is not None and recipe.past_window)
     if masked:  # Rows share one mask unless their padding differs.
-        element_bytes = recipe.bytes_per("others") if heads.own_mask == "bias" else BYTE
-        _share_mask(g, masks(q.positions, _keys(g, k, heads), per_row=per_row), heads, element_bytes)
+        _share_mask(g, masks(q.positions, _keys(g, k), per_row=per_row), heads, BYTE)
     if k.width < q.width and (masked or q.width > heads.total * LARGEST_GROUPED_HEAD):
         k, v = g.op(k, width=q.width), g.op(v, width=_output_width(q, k, v))  # repeated for every head
     q, k, v = g.for_matmul(q), g.for_matmul(k), g.for_matmul(v)
@@ -89,9 +86,9 @@ def _output_width(q: Tensor, k: Tensor, v: Tensor) -> int:
     return v.width * queries_per_key
 
 
-def _keys(g: Graph, k: Tensor, heads: Heads) -> Dimension:
+def _keys(g: Graph, k: Tensor) -> Dimension:
     """That each query is scored against."""
-    return heads.keys or k.positions._replace(of_all_rows=g.recipe.joins_rows)
+    return k.positions._replace(of_all_rows=g.recipe.joins_rows)
 
 
 def _share_mask(g: Graph, pairs: Scale, heads: Heads, element_bytes: int) -> None:
@@ -105,7 +102,7 @@ def _note_work(
     """A kernel that is handed a mask or a bias computes every pair, hidden or not."""
     work = AttentionWork(
         queries=q.positions,
-        keys=heads.keys._replace(of_all_rows=False) if heads.keys else _keys(g, k, heads),
+        keys=_keys(g, k),
         multiply_adds=q.width + _output_width(q, k, v),
         causal=heads.causal and skips_pairs,
         window=heads.window if skips_pairs else None,
@@ -116,14 +113,11 @@ def _note_work(
 
 def _fused(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, masked: bool) -> Tensor:
     """Flash, or the memory-efficient kernel, which takes masks and biases and keeps them."""
-    pairs = scores(q.positions, _keys(g, k, heads))
+    pairs = scores(q.positions, _keys(g, k))
     output = Tensor(inner(q.positions), _output_width(q, k, v), q.element_bytes)
     log_sum_exp = Tensor(inner(q.positions), heads.total, FULL)
     op = Op(inputs=(q, k, v), output=output, saved=(q, k, v, output, log_sum_exp))
-    if heads.own_mask == "bias" and masked and _takes_bias_as_it_is(g, q):
-        if q.needs_grad or k.needs_grad or v.needs_grad:
-            g.saved_masks.add(masks(q.positions, _keys(g, k, heads), per_row=True))
-    elif masked:  # Each layer turns the mask into a bias of its own, or adds it to its position bias.
+    if masked:  # Each layer turns the mask into a bias of its own, or adds it to its position bias.
         op.saved += (Tensor(pairs, heads.total if heads.position_bias else 1, q.element_bytes),)
     elif heads.position_bias == "learned":  # Each layer makes it contiguous.
         op.saved += (Tensor(shared_scores(q.positions, k.positions), heads.total, q.element_bytes),)
@@ -132,18 +126,13 @@ def _fused(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads, masked: bool
     return g.record(op)
 
 
-def _takes_bias_as_it_is(g: Graph, q: Tensor) -> bool:
-    """Otherwise it is cast, or padded (preprocess_mask, in aten/src/ATen/native/transformers/attention.cpp)."""
-    return g.recipe.images.has_aligned_keys and g.recipe.bytes_per("others") == q.element_bytes
-
-
 def _math(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     """PyTorch's last resort. It works on fp32 copies, with keys and values repeated for every head."""
     queries = g.op(q, element_bytes=FULL)
     keys = g.op(k, width=q.width, element_bytes=FULL)
     values = g.op(v, width=_output_width(q, k, v), element_bytes=FULL)
 
-    pairs = scores(q.positions, _keys(g, k, heads))
+    pairs = scores(q.positions, _keys(g, k))
     products = g.op(queries, keys, saves=factors_to_save(queries, keys), scale=pairs, width=heads.total)
     shares = g.dropout(softmax(g, products), heads.dropout)
     mixed = g.op(values, shares, saves=factors_to_save(shares, values), scale=inner(q.positions))
@@ -157,15 +146,15 @@ def _eager(g: Graph, q: Tensor, k: Tensor, v: Tensor, heads: Heads) -> Tensor:
     keys = g.op(k, width=q.width, element_bytes=element_bytes)
     values = g.op(v, width=_output_width(q, k, v), element_bytes=element_bytes)
 
-    pairs = scores(q.positions, _keys(g, k, heads))
+    pairs = scores(q.positions, _keys(g, k))
     products = g.op(queries, keys, saves=factors_to_save(queries, keys), scale=pairs, width=heads.total)
     scaled = g.op(products)
     if heads.capped:
         scaled = soft_cap(g, scaled)
     mask_bytes = g.recipe.bytes_per("embeddings")
-    masked = heads.causal or heads.window is not None or g.recipe.padding_mask or heads.own_mask is not None
+    masked = heads.causal or heads.window is not None or g.recipe.padding_mask
     if masked:
-        _share_mask(g, masks(q.positions, _keys(g, k, heads), per_row=True), heads, mask_bytes)
+        _share_mask(g, masks(q.positions, _keys(g, k), per_row=True), heads, mask_bytes)
     if masked or heads.position_bias:
         scaled = g.op(scaled, element_bytes=max(element_bytes, mask_bytes))
 

@@ -50,7 +50,7 @@ def matrix(g: Graph, rows: int, columns: int, kind: WeightKind = "others", train
 
 def quantizable_matrix(g: Graph, path: str, rows: int, columns: int) -> Weight:
     stored_as, trained = g.recipe.quantization, g.trains(path)
-    if stored_as is None or trained or (g.scope.in_vision and not stored_as.covers_vision):
+    if stored_as is None or trained:
         return matrix(g, rows, columns, trained=trained)
     if g.recipe.selection.leaves_unquantized(g.name_of(path)):
         return matrix(g, rows, columns, trained=False)
