@@ -121,7 +121,7 @@ def _find_family(model_type: Any, path: str) -> type[Family]:
     name = _normalized(model_type)
     if name not in FAMILIES:
         problem = unknown_name(path, name, FAMILIES, "a known family").problem
-        raise RefusalError("UNKNOWN_NAME", path, f"{problem}. docs/models.md shows how to add one")
+        raise RefusalError("UNKNOWN_NAME", path, f"{problem}. docs/architecture.md shows how to add one")
     return FAMILIES[name]
 
 

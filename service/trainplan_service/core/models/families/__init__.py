@@ -1,4 +1,4 @@
-"""The families, by the `model_type` of their config.json. docs/models.md shows how to add one."""
+"""The families, by the `model_type` of their config.json. docs/architecture.md shows how to add one."""
 
 from trainplan_service.core.models.family import Family
 from trainplan_service.core.models.registry import Registry
