@@ -28,16 +28,18 @@ LATENT = TEXT | {
     "v_head_dim": 48, "n_routed_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 768,
     "first_k_dense_replace": 1, "n_group": 1, "topk_group": 1,
 }  # fmt: skip
+DELTA = {"full_attention_interval": 2, "linear_num_key_heads": 4, "linear_num_value_heads": 8}
+DELTA |= {"linear_key_head_dim": 96, "linear_value_head_dim": 80}
+QWEN_EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 768}
+SHARED_EXPERT = {"shared_expert_intermediate_size": 896}
 SHALLOW = {
     **dict.fromkeys(("llama", "granite", "mistral", "smollm3", "qwen2", "qwen3", "phi3", "olmo", "olmo2"), DECODER),
     **dict.fromkeys(("gemma", "gemma2", "gemma3_text"), DECODER),
     **dict.fromkeys(("gpt_neox", "phi", "bert", "roberta", "xlm-roberta", "modernbert"), TEXT),
     "mixtral": DECODER | EXPERTS,
     "gpt_oss": DECODER | EXPERTS,
-    "qwen3_moe": DECODER | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 768},
-    "qwen3_5_text": DECODER
-    | {"full_attention_interval": 2, "linear_num_key_heads": 4, "linear_num_value_heads": 8}
-    | {"linear_key_head_dim": 96, "linear_value_head_dim": 80},
+    "qwen3_moe": DECODER | QWEN_EXPERTS,
+    "qwen3_5_text": DECODER | DELTA,
     "deepseek_v2": LATENT,
     "deepseek_v3": LATENT,
     "gpt2": {"vocab_size": 3072, "n_embd": 1024, "n_layer": 3, "n_head": 16},
@@ -46,6 +48,16 @@ SHALLOW = {
     | {"decoder_start_token_id": 0},
     "vit": BODY | {"image_size": 96, "patch_size": 8},
     "resnet": {"embedding_size": 16, "hidden_sizes": [32, 64, 96], "depths": [2, 3, 1]},
+    **dict.fromkeys(("glm4", "ministral", "ministral3", "olmo3", "starcoder2", "seed_oss", "arcee"), DECODER),
+    **dict.fromkeys(("apertus", "hunyuan_v1_dense", "cohere", "cohere2"), DECODER),
+    "glm4_moe": DECODER | {"n_routed_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 768},
+    "glm4_moe_lite": LATENT,
+    "minimax_m2": DECODER | EXPERTS,
+    "qwen2_moe": DECODER | QWEN_EXPERTS | SHARED_EXPERT,
+    **dict.fromkeys(("qwen3_5_moe_text", "qwen3_next"), DECODER | DELTA | QWEN_EXPERTS | SHARED_EXPERT),
+    "lfm2": TEXT | {"num_key_value_heads": 4, "full_attn_idxs": [1]},
+    "lfm2_moe": TEXT | QWEN_EXPERTS | {"num_dense_layers": 1, "layer_types": ["conv", "full_attention", "conv"]},
+    "opt": TEXT | {"ffn_dim": 2816},
 }
 # The keys of config.json that change a family's layers, each set away from its default.
 DROPOUT = {"attention_dropout": 0.1}
@@ -65,6 +77,24 @@ SWITCHES = {
     ],
     "deepseek_v2": [{"q_lora_rank": None, "n_shared_experts": 3} | BIASES],
     "deepseek_v3": [{"attention_bias": True, "first_k_dense_replace": 2} | DROPOUT],
+    "glm4_moe": [{"use_qk_norm": True, "attention_bias": True, "n_shared_experts": 2, "first_k_dense_replace": 2}],
+    "glm4_moe_lite": [{"mlp_layer_types": ["sparse", "dense", "sparse"]}],
+    "ministral": [{"sliding_window": 64, "layer_types": ["full_attention", "sliding_attention", "sliding_attention"]}],
+    "olmo3": [{"sliding_window": 64, "num_hidden_layers": 4}],
+    "starcoder2": [{"use_bias": False, "residual_dropout": 0.1, "embedding_dropout": 0.1, "sliding_window": 64}],
+    "seed_oss": [{"attention_out_bias": True, "mlp_bias": True, "attention_dropout": 0.0, "residual_dropout": 0.0}],
+    "cohere": [{"use_qk_norm": True, "attention_bias": True}],
+    "cohere2": [{"sliding_window": 64, "sliding_window_pattern": 2}],
+    "qwen2_moe": [{"mlp_only_layers": [1], "qkv_bias": False}, {"use_sliding_window": True, "sliding_window": 64}],
+    "qwen3_next": [{"decoder_sparse_step": 2}],
+    "lfm2": [
+        {"conv_bias": True, "conv_L_cache": 4, "block_ffn_dim_multiplier": 1.3},
+        {"block_auto_adjust_ff_dim": False},
+    ],
+    "opt": [
+        {"do_layer_norm_before": False, "word_embed_proj_dim": 512},
+        {"enable_bias": False, "layer_norm_elementwise_affine": False, "_remove_final_layer_norm": True},
+    ],
     "gpt2": [{"n_inner": 2816, "resid_pdrop": 0, "attn_pdrop": 0, "embd_pdrop": 0, "activation_function": "gelu"}],
     "gpt_neox": [{"use_parallel_residual": False, "attention_bias": False, "hidden_dropout": 0.1} | DROPOUT],
     "phi": [{"qk_layernorm": True, "num_key_value_heads": 2, "resid_pdrop": 0.1, "embd_pdrop": 0.1} | DROPOUT],
@@ -248,9 +278,9 @@ def traced(config, settings):
     }
 
 
-def layer_traces():
-    for model_type, sizes in SHALLOW.items():
-        config = {"model_type": model_type} | sizes
+def layer_traces(model_types=SHALLOW):
+    for model_type in model_types:
+        config = {"model_type": model_type} | SHALLOW[model_type]
         for recipe, settings in RECIPES.items():
             yield {"name": f"{model_type} {recipe}"} | traced(config, settings)
         for switch in SWITCHES.get(model_type, []):

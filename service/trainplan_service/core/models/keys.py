@@ -128,6 +128,11 @@ def factor(default: float) -> float:
     return cast(float, Key(partial(_read_number, least=2**-6, most=2**6), default))
 
 
+def optional_factor(default: float) -> float | None:
+    """The same, which null turns off."""
+    return cast(float, Key(partial(_read_number, least=2**-6, most=2**6), default, "none"))
+
+
 def cap(default: float | None) -> float | None:
     """A soft cap, which null or 0 turns off."""
     return cast(float, Key(_read_number, default, "none"))
@@ -141,6 +146,11 @@ def list_of(
     item: Callable[[Any, str], T], default: tuple[T, ...] = (), most: int = MOST_LAYERS, spelling: str | None = None
 ) -> tuple[T, ...]:
     return cast(tuple[T, ...], Key(partial(_read_list, item, most), default, "default", spelling))
+
+
+def optional_list_of(item: Callable[[Any, str], T]) -> tuple[T, ...] | None:
+    """A list whose absence means something else than that it is empty."""
+    return cast(tuple[T, ...], Key(partial(_read_list, item, MOST_LAYERS), None))
 
 
 def custom(read: Callable[[Any, str], T], default: T, spelling: str | None = None) -> T:

@@ -139,5 +139,12 @@ class Qwen35(Wrapper):
         return 0
 
 
-_ALL = (Gemma3, PaliGemma, Llava, LlavaNext, Mistral3, Idefics3, SmolVlm, Qwen35)
+class Qwen35Moe(Qwen35):
+    model_type = "qwen3_5_moe"
+    text_type = "qwen3_5_moe_text"
+    tower_type = "qwen3_5_moe_vision"
+    towers: ClassVar[dict[str, type[VisionTower]]] = dict.fromkeys(("qwen3_5_moe", "qwen3_5_moe_vision"), Qwen35Tower)
+
+
+_ALL = (Gemma3, PaliGemma, Llava, LlavaNext, Mistral3, Idefics3, SmolVlm, Qwen35, Qwen35Moe)
 WRAPPERS: dict[str, type[Wrapper]] = {wrapper.model_type: wrapper for wrapper in _ALL}

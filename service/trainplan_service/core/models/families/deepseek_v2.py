@@ -46,8 +46,11 @@ class DeepSeekV2(LayeredDecoder):
     n_shared_experts: int = count(2, least=0)
     moe_intermediate_size: int = experts_size(1407)
 
+    def is_dense(self, index: int) -> bool:
+        return index < self.first_k_dense_replace
+
     def mlp_at(self, index: int) -> Body:
-        if index < self.first_k_dense_replace:
+        if self.is_dense(index):
             return GatedMlp(self.intermediate_size, self.hidden_act, bias=self.mlp_bias)
         shared_width = self.moe_intermediate_size * self.n_shared_experts
         return ExpertsMlp(

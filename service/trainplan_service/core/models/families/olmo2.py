@@ -2,6 +2,7 @@
 
 from trainplan_service.core.models.decoder import Layer
 from trainplan_service.core.models.families.olmo import Olmo
+from trainplan_service.core.models.parts.mixers import SelfAttention
 from trainplan_service.core.models.parts.mlps import GatedMlp
 from trainplan_service.core.models.parts.norms import gemma_norm
 
@@ -9,9 +10,12 @@ from trainplan_service.core.models.parts.norms import gemma_norm
 class Olmo2(Olmo):
     model_type = "olmo2"
 
+    def mixer(self) -> SelfAttention:
+        return super().mixer()._replace(full_width_norm=gemma_norm)
+
     def layer(self, index: int) -> Layer:
         return Layer(
-            mixer=self.mixer()._replace(full_width_norm=gemma_norm),
+            mixer=self.mixer(),
             mlp=GatedMlp(self.intermediate_size, self.hidden_act),
             norm=gemma_norm,
             norm_before=False,

@@ -40,14 +40,13 @@ class ExpertsMlp(NamedTuple):
     path: str = "mlp"
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
-        routed = self.through_experts(g, x, self.route(g, x))
-        if not self.shared:
-            return routed
-        shared = self.shared(g, x)
-        if self.shared_gate:
+        if self.shared and self.shared_gate:  # Qwen runs its shared expert first, and DeepSeek last.
+            shared = self.shared(g, x)
+            routed = self.through_experts(g, x, self.route(g, x))
             scale = g.op(linear(g, x, f"{self.path}.shared_expert_gate", 1, to_stream=True), saves_output=True)
-            shared = g.op(shared, scale, saves=factors_to_save(shared, scale), backward_temporaries=1)
-        return g.op(routed, shared)
+            return g.op(routed, g.op(shared, scale, saves=factors_to_save(shared, scale), backward_temporaries=1))
+        routed = self.through_experts(g, x, self.route(g, x))
+        return g.op(routed, self.shared(g, x)) if self.shared else routed
 
     def through_experts(self, g: Graph, x: Tensor, shares: Tensor) -> Tensor:
         order = Tensor(x.scale, ORDER_TENSORS * self.per_token, INDEX)

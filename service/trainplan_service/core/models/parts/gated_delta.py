@@ -11,6 +11,7 @@ from trainplan_service.core.models.description import FULL, HALF, Op, Tensor
 from trainplan_service.core.models.dimensions import stream
 from trainplan_service.core.models.graph import Graph, factors_to_save
 from trainplan_service.core.models.parts.activations import activation
+from trainplan_service.core.models.parts.convolution import causal_convolution
 from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.norms import normalize, times_weight
 
@@ -26,16 +27,13 @@ class GatedDeltaNet(NamedTuple):
     value_head_dim: int
     convolution_kernel: int
     activation: str
+    joins_inputs: bool = False  # in two matrices, where Qwen3.5 has four
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
         key_width = self.key_heads * self.key_head_dim
         value_width = self.value_heads * self.value_head_dim
-        joint = linear(g, x, "linear_attn.in_proj_qkv", 2 * key_width + value_width, to_stream=True)
-        z = linear(g, x, "linear_attn.in_proj_z", value_width, to_stream=True)
-        b = linear(g, x, "linear_attn.in_proj_b", self.value_heads, to_stream=True)
-        a = linear(g, x, "linear_attn.in_proj_a", self.value_heads, to_stream=True)
-
-        convolved = self._convolve(g, joint)
+        joint, z, b, a = self._project(g, x, 2 * key_width + value_width, value_width)
+        convolved = causal_convolution(g, joint, self.convolution_kernel, then=self.activation)
         q, k, v = g.view(convolved, key_width), g.view(convolved, key_width), g.view(convolved, value_width)
         beta = g.op(b, saves_output=True)
         decay = g.op(a, saves=(a,), weight=g.vector(2 * self.value_heads), element_bytes=FULL, kernels=4)  # A and dt
@@ -47,13 +45,17 @@ class GatedDeltaNet(NamedTuple):
         g.release(convolved, z, mixed)
         return y
 
-    def _convolve(self, g: Graph, x: Tensor) -> Tensor:
-        """Each channel along the tokens. x is first cast to the weight's dtype, and autocast casts it back."""
-        source = g.for_matmul(g.cast(x, g.recipe.bytes_per("others")))
-        convolved = g.op(source, saves=(source,), weight=g.vector(x.width * self.convolution_kernel))
-        if g.recipe.recurrent_kernels:  # causal-conv1d applies the activation too, and saves only its input.
-            return convolved
-        return activation(g, convolved, self.activation)
+    def _project(self, g: Graph, x: Tensor, qkv_width: int, z_width: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        def project(name: str, width: int) -> Tensor:
+            return linear(g, x, f"linear_attn.in_proj_{name}", width, to_stream=True)
+
+        heads = self.value_heads
+        if not self.joins_inputs:
+            return project("qkv", qkv_width), project("z", z_width), project("b", heads), project("a", heads)
+        qkvz = project("qkvz", qkv_width + z_width)
+        ba = project("ba", 2 * heads)
+        # The parts alternate by head, so taking them apart copies them.
+        return g.op(qkvz, width=qkv_width), g.op(qkvz, width=z_width), g.op(ba, width=heads), g.op(ba, width=heads)
 
     def _gated_norm(self, g: Graph, x: Tensor, z: Tensor) -> Tensor:
         """(weight * normalize(x).to(x.dtype) * silu(z.float())).to(x.dtype)"""

@@ -41,6 +41,19 @@ def olmo_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
     return g.cast(g.op(wide, saves=(wide,)), x.element_bytes)
 
 
+def cohere_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
+    """A layer norm with no bias, in plain operations on fp32. It subtracts the mean twice, and saves both results."""
+    weight = g.vector(weights or x.width, kind="norms")
+    if g.recipe.fused_kernels:
+        return _one_kernel(g, x, weight)
+    wide = g.cast(x, FULL)
+    for_variance = g.op(wide)
+    variance = g.op(for_variance, saves=(for_variance,), width=0, kernels=2)
+    centered = g.op(wide)
+    normed = g.op(centered, variance, saves=(centered,), backward_temporaries=1)
+    return g.cast(times_weight(g, normed, weight), x.element_bytes)
+
+
 def layer_norm(g: Graph, x: Tensor, weights: int | None = None, *, bias: bool = True) -> Tensor:
     if not g.recipe.fused_kernels:
         x = g.upcast(x)
