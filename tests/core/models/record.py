@@ -32,6 +32,10 @@ DELTA = {"full_attention_interval": 2, "linear_num_key_heads": 4, "linear_num_va
 DELTA |= {"linear_key_head_dim": 96, "linear_value_head_dim": 80}
 QWEN_EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 768}
 SHARED_EXPERT = {"shared_expert_intermediate_size": 896}
+MAMBA = {"mamba_n_heads": 32, "mamba_d_state": 80, "mamba_chunk_size": 96, "mamba_n_groups": 2}
+NEMOTRON = {"hybrid_override_pattern": "M-*M-", "mamba_num_heads": 24, "ssm_state_size": 80, "chunk_size": 96}
+NEMOTRON_EXPERTS = {"hybrid_override_pattern": "ME*ME", "num_experts_per_tok": 2, "moe_intermediate_size": 768}
+NEMOTRON_EXPERTS |= {"moe_shared_expert_intermediate_size": 896}
 SHALLOW = {
     **dict.fromkeys(("llama", "granite", "mistral", "smollm3", "qwen2", "qwen3", "phi3", "olmo", "olmo2"), DECODER),
     **dict.fromkeys(("gemma", "gemma2", "gemma3_text"), DECODER),
@@ -57,6 +61,12 @@ SHALLOW = {
     **dict.fromkeys(("qwen3_5_moe_text", "qwen3_next"), DECODER | DELTA | QWEN_EXPERTS | SHARED_EXPERT),
     "lfm2": TEXT | {"num_key_value_heads": 4, "full_attn_idxs": [1]},
     "lfm2_moe": TEXT | QWEN_EXPERTS | {"num_dense_layers": 1, "layer_types": ["conv", "full_attention", "conv"]},
+    "granitemoehybrid": DECODER
+    | EXPERTS
+    | MAMBA
+    | {"layer_types": ["mamba", "attention", "mamba"], "intermediate_size": 768},
+    "falcon_h1": DECODER | MAMBA | {"mamba_d_ssm": 1536},
+    "nemotron_h": DECODER | NEMOTRON,
     "opt": TEXT | {"ffn_dim": 2816},
 }
 # The keys of config.json that change a family's layers, each set away from its default.
@@ -91,6 +101,12 @@ SWITCHES = {
         {"conv_bias": True, "conv_L_cache": 4, "block_ffn_dim_multiplier": 1.3},
         {"block_auto_adjust_ff_dim": False},
     ],
+    "granitemoehybrid": [{"num_local_experts": 0, "position_embedding_type": "rope", "mamba_proj_bias": True}],
+    "falcon_h1": [
+        {"mamba_rms_norm": True, "projectors_bias": True, "mamba_conv_bias": False} | BIASES,
+        {"mamba_norm_before_gate": False, "mamba_rms_norm": True, "mamba_d_ssm": None},
+    ],
+    "nemotron_h": [NEMOTRON_EXPERTS, {"moe_latent_size": 384, "mlp_bias": True, "use_bias": True} | NEMOTRON_EXPERTS],
     "opt": [
         {"do_layer_norm_before": False, "word_embed_proj_dim": 512},
         {"enable_bias": False, "layer_norm_elementwise_affine": False, "_remove_final_layer_norm": True},
@@ -262,6 +278,8 @@ def traced(config, settings):
         settings["precision"] = "bf16"
     if model_type == "resnet":  # it has no attention, no checkpointing and nothing to adapt
         settings = {"attention": None, "precision": settings["precision"], "autocast": settings["autocast"]}
+    if model_type in ("falcon_h1", "nemotron_h") and "lora_targets" in settings:  # PEFT refuses their out_proj.
+        settings["lora_targets"] = ["in_proj", "q_proj", "up_proj"]
     size = {"image_size": 96} if task_of(config) == "image_classification" else {"sequence_length": 192}
     seen = trace(config, Recipe(**settings, **size, per_device_batch_size=BATCH))
     layout = {"per_device_batch_size": BATCH, "gradient_checkpointing": settings.pop("gradient_checkpointing", False)}

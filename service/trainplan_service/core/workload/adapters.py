@@ -79,6 +79,10 @@ def refuse_missing_targets(recipe: Recipe, modules: Mapping[str, bool], family: 
     )
     if not any(modules.values()):
         raise RefusalError("TRAINER_WOULD_FAIL", field, "finds no module to adapt, and PEFT stops on that")
+    for name in family.unadaptable:
+        if modules.get(name):
+            problem = f"finds {name}, which PEFT refuses in a {family.model_type} model; name the other modules"
+            raise RefusalError("TRAINER_WOULD_FAIL", field, problem)
 
 
 def _within_its_layer(target: str) -> str:

@@ -20,11 +20,11 @@ from trainplan_service.core.models.keys import (
     size,
     whole_number,
 )
-from trainplan_service.core.models.parts.convolution import causal_convolution
 from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.mixers import SelfAttention
 from trainplan_service.core.models.parts.mlps import GatedMlp
 from trainplan_service.core.models.parts.norms import llama_norm
+from trainplan_service.core.models.parts.recurrent import causal_convolution
 
 MLP_NAMES = ("w1", "w3", "w2")
 

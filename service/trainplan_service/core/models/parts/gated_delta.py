@@ -11,9 +11,9 @@ from trainplan_service.core.models.description import FULL, HALF, Op, Tensor
 from trainplan_service.core.models.dimensions import stream
 from trainplan_service.core.models.graph import Graph, factors_to_save
 from trainplan_service.core.models.parts.activations import activation
-from trainplan_service.core.models.parts.convolution import causal_convolution
 from trainplan_service.core.models.parts.linear import linear
 from trainplan_service.core.models.parts.norms import normalize, times_weight
+from trainplan_service.core.models.parts.recurrent import causal_convolution, padded_to_chunks, scaled_by_head
 
 CHUNK = 64  # tokens
 FORWARD_KERNELS = 6  # flash-linear-attention's: decay, system, solve, w and u, states, output
@@ -66,22 +66,22 @@ class GatedDeltaNet(NamedTuple):
     def _delta_rule(self, g: Graph, q: Tensor, k: Tensor, v: Tensor, beta: Tensor, decay: Tensor) -> Tensor:
         """In fp32, on rows padded to whole chunks. Within a chunk it is attention, and between chunks a recurrence."""
         tokens = q.scale
-        q, k = (_in_chunks(g, _unit_length(g, self._for_each_value_head(g, each))) for each in (q, k))
-        v = _in_chunks(g, g.cast(v, FULL))
-        v_beta = _scaled(g, v, by=beta)
-        k_beta = _scaled(g, k, by=beta)
+        q, k = (padded_to_chunks(g, _unit_length(g, self._for_each_value_head(g, each)), CHUNK) for each in (q, k))
+        v = padded_to_chunks(g, g.cast(v, FULL), CHUNK)
+        v_beta = scaled_by_head(g, v, by=beta)
+        k_beta = scaled_by_head(g, k, by=beta)
 
         pairs_width = self.value_heads * CHUNK * CHUNK
         differences = g.op(decay, scale=q.scale, width=pairs_width, kernels=2)
         pairwise_decay = g.op(differences, saves_output=True)
         system = g.multiply(self._pairs(g, k_beta, k, pairs_width), pairwise_decay)
         within_chunk = g.multiply(self._pairs(g, q, k, pairs_width), pairwise_decay)
-        decayed_k_beta = _scaled(g, k_beta, by=decay)
+        decayed_k_beta = scaled_by_head(g, k_beta, by=decay)
         new_values = _solve(g, system, v_beta)
         reading_keys = _solve(g, system, decayed_k_beta)
 
-        decayed_q = _scaled(g, q, by=decay)
-        decayed_k = _scaled(g, k, by=decay)
+        decayed_q = scaled_by_head(g, q, by=decay)
+        decayed_k = scaled_by_head(g, k, by=decay)
         in_chunks = self._scan(g, new_values, reading_keys, decayed_q, decayed_k, within_chunk)
         g.release(v, v_beta, k_beta, pairwise_decay, system, decayed_k_beta)
         return g.op(in_chunks, scale=tokens, width=in_chunks.width // CHUNK)
@@ -160,18 +160,6 @@ class GatedDeltaNet(NamedTuple):
 def _unit_length(g: Graph, x: Tensor) -> Tensor:
     """x * rsqrt(sum(x * x))"""
     return g.op(x, saves=(x,), backward_temporaries=2, kernels=3)
-
-
-def _in_chunks(g: Graph, x: Tensor) -> Tensor:
-    """Padding makes a copy, even of a row that needs none."""
-    return g.op(x, scale=stream(x.positions.in_chunks(CHUNK)), width=CHUNK * x.width)
-
-
-def _scaled(g: Graph, x: Tensor, by: Tensor) -> Tensor:
-    """x times one number for each head and token, whose gradient is a product of x's size, summed."""
-    if by.needs_grad:
-        return g.op(x, by, saves=(x,), backward_temporaries=1, element_bytes=FULL)
-    return g.op(x)
 
 
 def _solve(g: Graph, system: Tensor, right_side: Tensor) -> Tensor:

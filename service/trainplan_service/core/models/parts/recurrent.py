@@ -1,6 +1,7 @@
-"""The short causal convolution of recurrent layers, which mixes each channel along a few tokens."""
+"""What recurrent mixers share: a short convolution along the tokens, and rows that are cut into chunks."""
 
-from trainplan_service.core.models.description import Tensor
+from trainplan_service.core.models.description import FULL, Tensor
+from trainplan_service.core.models.dimensions import stream
 from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.parts.activations import activation
 
@@ -16,3 +17,15 @@ def causal_convolution(g: Graph, x: Tensor, kernel: int, bias: bool = False, the
     source = g.for_matmul(g.cast(x, g.recipe.bytes_per("others")))
     convolved = g.op(source, saves=(source,), weight=weight)
     return g.cast(activation(g, convolved, then) if then else convolved, x.element_bytes)
+
+
+def padded_to_chunks(g: Graph, x: Tensor, chunk: int) -> Tensor:
+    """Padding makes a copy, even of a row that needs none."""
+    return g.op(x, scale=stream(x.positions.in_chunks(chunk)), width=chunk * x.width)
+
+
+def scaled_by_head(g: Graph, x: Tensor, by: Tensor) -> Tensor:
+    """x times one number for each head and token, whose gradient is a product of x's size, summed."""
+    if by.needs_grad:
+        return g.op(x, by, saves=(x,), backward_temporaries=1, element_bytes=FULL)
+    return g.op(x, element_bytes=FULL)
