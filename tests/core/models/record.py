@@ -12,7 +12,7 @@ import torch
 import transformers
 from transformers.pytorch_utils import Conv1D
 
-from tests.oracles.trace_memory import HEADS, TASKS, Recipe, task_of, trace
+from tests.oracles.trace_memory import HEADS, TASKS, Recipe, has_grouped_experts, task_of, trace
 
 HERE = Path(__file__).parent
 TASKS.update(dict.fromkeys(("roberta", "xlm-roberta", "distilbert"), "sequence_classification"))
@@ -67,6 +67,10 @@ SHALLOW = {
     | {"layer_types": ["mamba", "attention", "mamba"], "intermediate_size": 768},
     "falcon_h1": DECODER | MAMBA | {"mamba_d_ssm": 1536},
     "nemotron_h": DECODER | NEMOTRON,
+    "mistral4": LATENT | {"v_head_dim": 96},
+    "gemma4_text": DECODER
+    | {"global_head_dim": 128, "vocab_size_per_layer_input": 2048, "hidden_size_per_layer_input": 96},
+    "llama4_text": DECODER | {"num_local_experts": 3, "intermediate_size": 768, "num_hidden_layers": 4},
     "opt": TEXT | {"ffn_dim": 2816},
 }
 # The keys of config.json that change a family's layers, each set away from its default.
@@ -107,6 +111,21 @@ SWITCHES = {
         {"mamba_norm_before_gate": False, "mamba_rms_norm": True, "mamba_d_ssm": None},
     ],
     "nemotron_h": [NEMOTRON_EXPERTS, {"moe_latent_size": 384, "mlp_bias": True, "use_bias": True} | NEMOTRON_EXPERTS],
+    "gemma4_text": [
+        {"num_kv_shared_layers": 2, "use_double_wide_mlp": True, "num_hidden_layers": 4, "sliding_window": 64}
+        | {"layer_types": ["sliding_attention", "full_attention"] * 2},
+        {
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 2,
+            "hidden_size_per_layer_input": 0,
+            "global_head_dim": 512,
+        },
+        {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 2, "moe_intermediate_size": 768},
+    ],
+    "llama4_text": [
+        {"interleave_moe_layer_step": 2, "intermediate_size_mlp": 2816, "attention_chunk_size": 64},
+        {"use_qk_norm": False, "attention_bias": True, "no_rope_layers": [0, 1, 0, 1], "moe_layers": [0]},
+    ],
     "opt": [
         {"do_layer_norm_before": False, "word_embed_proj_dim": 512},
         {"enable_bias": False, "layer_norm_elementwise_affine": False, "_remove_final_layer_norm": True},
@@ -230,6 +249,22 @@ WRAPPED = {
     "smolvlm": wrapped("smolvlm", TIED, TOWER, scale_factor=3),
     "qwen3_5": wrapped("qwen3_5", TIED, {"depth": 2}),
     "qwen3_5 tied": wrapped("qwen3_5", tower={"depth": 2, "out_hidden_size": 1024}, **TIED),
+    "qwen3_5_moe": wrapped("qwen3_5_moe", QWEN_EXPERTS, {"depth": 2}),
+    "qwen2_vl": wrapped("qwen2_vl", TIED, {"depth": 2, "embed_dim": 96, "mlp_ratio": 3, "spatial_merge_size": 3}),
+    "qwen2_vl flat": DECODER | {"model_type": "qwen2_vl"},
+    "qwen2_5_vl": wrapped("qwen2_5_vl", tower={"depth": 2, "hidden_size": 96, "in_channels": 2}),
+    "qwen2_5_vl flat and tied": DECODER | TIED | {"model_type": "qwen2_5_vl", "vision_config": {"depth": 3}},
+    "qwen3_vl": wrapped("qwen3_vl", TIED, {"depth": 4, "deepstack_visual_indexes": [1, 2]}),
+    "qwen3_vl_moe": wrapped("qwen3_vl_moe", QWEN_EXPERTS | {"mlp_only_layers": [1]}, **TIED),
+    "mllama": wrapped("mllama", {"cross_attention_layers": [1]}),
+    "mllama resized": wrapped(
+        "mllama", TIED, TOWER | {"max_num_tiles": 2, "supported_aspect_ratios": [[1, 1], [1, 2]]}
+    ),
+    "llama4": wrapped("llama4", TIED, TOWER | {"projector_input_dim": 80, "vision_output_dim": 72}),
+    "llama4 with no vision_config": {"model_type": "llama4", "text_config": DECODER} | TIED,
+    "gemma4": wrapped("gemma4", tower={"num_key_value_heads": 4, "head_dim": 48, "patch_size": 8}, **UNTIED),
+    "gemma4 with sound alone": {"model_type": "gemma4", "text_config": DECODER | UNTIED}
+    | {"audio_config": {"hidden_size": 96, "subsampling_conv_channels": [64, 16], "conv_kernel_size": 3}},
 }
 
 
@@ -274,7 +309,7 @@ def traced(config, settings):
     model_type = config["model_type"]
     attention = "eager" if model_type in ("gemma2", "gpt_oss") else "sdpa"
     settings = {"attention": attention, "autocast": False} | settings
-    if "num_experts_per_tok" in config:  # grouped_mm takes bf16 only
+    if has_grouped_experts(config):  # grouped_mm takes bf16 only
         settings["precision"] = "bf16"
     if model_type == "resnet":  # it has no attention, no checkpointing and nothing to adapt
         settings = {"attention": None, "precision": settings["precision"], "autocast": settings["autocast"]}

@@ -14,8 +14,9 @@ from trainplan_service.core.models.graph import Graph
 from trainplan_service.core.models.keys import whole_number
 from trainplan_service.core.models.quantized import read_quantization
 from trainplan_service.core.models.recipe import Recipe
+from trainplan_service.core.models.towers import VisionTower
 from trainplan_service.core.models.vision import Vision
-from trainplan_service.core.models.wrappers import WRAPPERS
+from trainplan_service.core.models.wrappers import WRAPPERS, Wrapper
 from trainplan_service.core.schema.job import Task
 
 Part = TypeVar("Part")
@@ -53,11 +54,12 @@ def read_architecture(config: dict[str, Any], path: str) -> Architecture:
 
 def sizes_left_out(config: dict[str, Any], architecture: Architecture) -> list[str]:
     """The keys that set the model's size and that its config lacks, each with the default that was taken."""
-    text, _ = _text_config(config, "")
+    text, text_path = _text_config(config, "")
     family = architecture.family
-    left_out = family.defaults_taken(text, "" if text is config else "text_config.")
-    if family.vision:
-        left_out += family.vision.tower.defaults_taken(config["vision_config"], "vision_config.")
+    left_out = family.defaults_taken(text, "text_config." if text_path else "")
+    if family.vision and family.vision.tower:
+        given = config.get("vision_config")
+        left_out += family.vision.tower.defaults_taken(given if isinstance(given, dict) else {}, "vision_config.")
     return left_out
 
 
@@ -68,27 +70,39 @@ def check_text_model(config: dict[str, Any], path: str) -> None:
 
 def _text_config(config: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
     """With its path."""
-    if not isinstance(config.get("text_config"), dict):
-        return config, path
     wrapper = WRAPPERS.get(_normalized(config.get("model_type")))
-    return {"model_type": wrapper.text_type if wrapper else None} | config["text_config"], f"{path}.text_config"
+    if isinstance(config.get("text_config"), dict):
+        text = {"model_type": wrapper.text_type if wrapper else None} | config["text_config"]
+        if wrapper and wrapper.may_be_flat:  # Some of these name the wrapper again.
+            text["model_type"] = wrapper.text_type
+        return text, f"{path}.text_config"
+    if wrapper and wrapper.may_be_flat:
+        return config | {"model_type": wrapper.text_type}, path
+    return config, path
 
 
 def _read_wrapper(config: dict[str, Any], path: str, text_model: Family) -> dict[str, Any]:
-    """The values of the text model that its wrapper sets. With no vision_config, there is no tower."""
+    """The values of the text model that its wrapper sets."""
     kind = _find_part(config.get("model_type"), f"{path}.model_type", WRAPPERS, "multimodal model")
     wrapper = kind(**kind.read(config, path))
     values: dict[str, Any] = {}
     if isinstance(text_model, Decoder):
-        values["root"] = "model.language_model"
+        values["root"] = wrapper.root
         values["tie_word_embeddings"] = wrapper.ties_head(text_model.tie_word_embeddings)
-    vision, vision_path = config.get("vision_config"), f"{path}.vision_config"
-    if isinstance(vision, dict):
-        name = vision.get("model_type") or wrapper.tower_type
-        tower_kind = _find_part(name, f"{vision_path}.model_type", wrapper.towers, "vision tower")
-        tower = tower_kind(**tower_kind.read(vision, vision_path))
+    tower = _read_tower(config.get("vision_config"), f"{path}.vision_config", wrapper)
+    if tower or wrapper.audio_parameters(text_width=1):
         values["vision"] = Vision(wrapper, tower)
     return values
+
+
+def _read_tower(config: Any, path: str, wrapper: Wrapper) -> VisionTower | None:
+    if not isinstance(config, dict) and not wrapper.always_has_tower:
+        return None
+    keys = config if isinstance(config, dict) else {}
+    kind = _find_part(
+        keys.get("model_type") or wrapper.tower_type, f"{path}.model_type", wrapper.towers, "vision tower"
+    )
+    return kind(**kind.read(keys, path))
 
 
 def _find_part(model_type: Any, path: str, known: Mapping[str, Part], what: str) -> Part:

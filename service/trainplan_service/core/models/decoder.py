@@ -27,6 +27,7 @@ class Layer(NamedTuple):
     norm_after: bool = False
     side_by_side: bool = False  # Both branches take one normed input.
     dropout: float = 0.0  # on each branch's output
+    then: Body | None = None  # a third branch, with no norm around it
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
         branches = [branch for branch in (self.mixer, self.mlp) if branch]
@@ -38,7 +39,7 @@ class Layer(NamedTuple):
             if self.norm_after:
                 y = self.norm(g, y)
             x = g.op(x, g.dropout(y, self.dropout))
-        return x
+        return g.op(x, self.then(g, x)) if self.then else x
 
     def kind(self) -> tuple[type, type]:
         return type(self.mixer), type(self.mlp)

@@ -207,6 +207,10 @@ class Graph:
         self.blocks[-1].held.append(x)
         return x
 
+    def keep(self, *tensors: Tensor) -> None:
+        """Later blocks use these, so they stay until this block's backward pass."""
+        self.blocks[-1].ops.append(Op(inputs=(), output=nothing(), saved=tensors, kernels=0))
+
     def cache(self, x: Tensor) -> Tensor:
         """A copy of x that stays until the whole forward pass ends."""
         copy = Tensor(x.scale, x.width, x.element_bytes)

@@ -10,9 +10,15 @@ from trainplan_service.core.models.wrappers import Wrapper
 
 class Vision(NamedTuple):
     wrapper: Wrapper
-    tower: VisionTower
+    tower: VisionTower | None
+
+    def parameters(self, text_width: int) -> int:
+        """With those of any tower for sound."""
+        count = self.wrapper.audio_parameters(text_width)
+        if self.tower:
+            count += self.tower.parameters() + self.wrapper.projector_parameters(self.tower.output_width, text_width)
+        return count
 
     def join(self, g: Graph, embedded: Tensor) -> Tensor:
         """With no image, nothing runs here and no weight gets a gradient."""
-        projector = self.wrapper.projector_parameters(self.tower.hidden_size, embedded.width)
-        return g.apply_in_place(g.vector(self.tower.parameters() + projector, trained=False), embedded)
+        return g.apply_in_place(g.vector(self.parameters(embedded.width), trained=False), embedded)

@@ -2,11 +2,18 @@
 
 from typing import Any, ClassVar, cast
 
-from trainplan_service.core.models.keys import ConfigKeys, Key, count, flag
+from trainplan_service.core.models.keys import ConfigKeys, Key, count, custom, flag
 from trainplan_service.core.models.towers import (
     ClipTower,
+    Gemma4AudioTower,
+    Gemma4Tower,
     IdeficsTower,
+    Llama4Tower,
+    MllamaTower,
     PixtralTower,
+    Qwen2Tower,
+    Qwen3Tower,
+    Qwen25Tower,
     Qwen35Tower,
     SiglipTower,
     VisionTower,
@@ -25,6 +32,9 @@ class Wrapper(ConfigKeys):
     text_type: ClassVar[str]  # of a text_config that names none
     tower_type: ClassVar[str]  # of a vision_config that names none
     towers: ClassVar[dict[str, type[VisionTower]]] = USUAL_TOWERS
+    root: ClassVar[str] = "model.language_model"  # the name of its text model
+    may_be_flat: ClassVar[bool] = False  # with the text model's keys at the top, and no text_config
+    always_has_tower: ClassVar[bool] = False  # With no vision_config, it has the default one.
 
     tie_word_embeddings: bool = flag(False)
 
@@ -35,6 +45,9 @@ class Wrapper(ConfigKeys):
     def projector_parameters(self, tower_width: int, text_width: int) -> int:
         """Of what maps the tower's output into the text model."""
         raise NotImplementedError
+
+    def audio_parameters(self, text_width: int) -> int:
+        return 0
 
 
 class Gemma3(Wrapper):
@@ -146,5 +159,91 @@ class Qwen35Moe(Qwen35):
     towers: ClassVar[dict[str, type[VisionTower]]] = dict.fromkeys(("qwen3_5_moe", "qwen3_5_moe_vision"), Qwen35Tower)
 
 
-_ALL = (Gemma3, PaliGemma, Llava, LlavaNext, Mistral3, Idefics3, SmolVlm, Qwen35, Qwen35Moe)
+class Qwen3Vl(Qwen35):
+    model_type = "qwen3_vl"
+    text_type = "qwen3_vl_text"
+    tower_type = "qwen3_vl_vision"
+    towers: ClassVar[dict[str, type[VisionTower]]] = dict.fromkeys(
+        ("qwen3_vl", "qwen3_vl_vision", "qwen3_vl_moe", "qwen3_vl_moe_vision"), Qwen3Tower
+    )
+    always_has_tower = True
+
+
+class Qwen3VlMoe(Qwen3Vl):
+    model_type = "qwen3_vl_moe"
+    text_type = "qwen3_vl_moe_text"
+
+
+class Qwen2Vl(Qwen35):
+    model_type = "qwen2_vl"
+    text_type = "qwen2_vl_text"
+    tower_type = "qwen2_vl_vision"
+    towers: ClassVar[dict[str, type[VisionTower]]] = dict.fromkeys(("qwen2_vl", "qwen2_vl_vision"), Qwen2Tower)
+    may_be_flat = True
+    always_has_tower = True
+
+    def ties_head(self, text_model_ties: bool) -> bool:
+        return self.tie_word_embeddings or text_model_ties
+
+
+class Qwen25Vl(Qwen2Vl):
+    model_type = "qwen2_5_vl"
+    text_type = "qwen2_5_vl_text"
+    tower_type = "qwen2_5_vl_vision"
+    towers: ClassVar[dict[str, type[VisionTower]]] = dict.fromkeys(("qwen2_5_vl", "qwen2_5_vl_vision"), Qwen25Tower)
+
+
+class Mllama(Wrapper):
+    model_type = "mllama"
+    text_type = "mllama_text_model"
+    tower_type = "mllama_vision_model"
+    towers: ClassVar[dict[str, type[VisionTower]]] = {tower_type: MllamaTower}
+    always_has_tower = True
+
+    def ties_head(self, text_model_ties: bool) -> bool:
+        """The embedding has more rows than the head."""
+        return False
+
+    def projector_parameters(self, tower_width: int, text_width: int) -> int:
+        return (tower_width + 1) * text_width
+
+
+class Llama4(Wrapper):
+    model_type = "llama4"
+    text_type = "llama4_text"
+    tower_type = "llama4_vision_model"
+    towers: ClassVar[dict[str, type[VisionTower]]] = {tower_type: Llama4Tower}
+    root = "language_model.model"
+    always_has_tower = True
+
+    def ties_head(self, text_model_ties: bool) -> bool:
+        """The head is the text model's."""
+        return text_model_ties
+
+    def projector_parameters(self, tower_width: int, text_width: int) -> int:
+        return tower_width * text_width
+
+
+class Gemma4(Wrapper):
+    model_type = "gemma4"
+    text_type = "gemma4_text"
+    tower_type = "gemma4_vision"
+    towers: ClassVar[dict[str, type[VisionTower]]] = {tower_type: Gemma4Tower}
+
+    tie_word_embeddings: bool = flag(True)
+    audio_config: Gemma4AudioTower | None = custom(Gemma4AudioTower.from_config, None)
+
+    def projector_parameters(self, tower_width: int, text_width: int) -> int:
+        return tower_width * text_width
+
+    def audio_parameters(self, text_width: int) -> int:
+        """With its projector."""
+        audio = self.audio_config
+        return audio.parameters() + audio.output_proj_dims * text_width if audio else 0
+
+
+_ALL = (
+    *(Gemma3, Gemma4, PaliGemma, Llava, LlavaNext, Mistral3, Idefics3, SmolVlm, Mllama, Llama4),
+    *(Qwen2Vl, Qwen25Vl, Qwen3Vl, Qwen3VlMoe, Qwen35, Qwen35Moe),
+)
 WRAPPERS: dict[str, type[Wrapper]] = {wrapper.model_type: wrapper for wrapper in _ALL}

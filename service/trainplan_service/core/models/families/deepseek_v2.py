@@ -1,5 +1,7 @@
 """DeepSeek-V2: latent attention, a few dense layers, then routed and shared experts."""
 
+from typing import ClassVar
+
 from trainplan_service.core.models.decoder import Layer, LayeredDecoder
 from trainplan_service.core.models.graph import Body
 from trainplan_service.core.models.keys import (
@@ -23,6 +25,8 @@ from trainplan_service.core.models.parts.norms import llama_norm
 
 class DeepSeekV2(LayeredDecoder):
     model_type = "deepseek_v2"
+    routes_in_fp32: ClassVar[bool] = True
+    experts_are_adapted_as_modules: ClassVar[bool] = True
     head_dim = 1  # Latent attention sizes its heads by its own keys.
 
     vocab_size: int = size(102400)
@@ -59,7 +63,8 @@ class DeepSeekV2(LayeredDecoder):
             self.moe_intermediate_size,
             self.hidden_act,
             shared=GatedMlp(shared_width, self.hidden_act, bias=self.mlp_bias, path="mlp.shared_experts"),
-            fp32_router=True,
+            fp32_router=self.routes_in_fp32,
+            adapted_as_modules=self.experts_are_adapted_as_modules,
         )
 
     def layer(self, index: int) -> Layer:

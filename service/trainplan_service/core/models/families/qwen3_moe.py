@@ -1,5 +1,7 @@
 """Qwen3 with experts."""
 
+from typing import ClassVar
+
 from trainplan_service.core.models.decoder import Layer
 from trainplan_service.core.models.families.qwen2 import Qwen
 from trainplan_service.core.models.graph import Body
@@ -21,6 +23,7 @@ from trainplan_service.core.models.parts.norms import llama_norm
 
 class Qwen3Moe(Qwen):
     model_type = "qwen3_moe"
+    experts_are_adapted_as_modules: ClassVar[bool] = True
 
     hidden_size: int = size(2048)
     intermediate_size: int = size(6144)
@@ -36,7 +39,13 @@ class Qwen3Moe(Qwen):
     def mlp_at(self, index: int) -> Body:
         if index in self.mlp_only_layers or (index + 1) % self.decoder_sparse_step:
             return GatedMlp(self.intermediate_size, self.hidden_act)
-        return ExpertsMlp(self.num_local_experts, self.num_experts_per_tok, self.moe_intermediate_size, self.hidden_act)
+        return ExpertsMlp(
+            self.num_local_experts,
+            self.num_experts_per_tok,
+            self.moe_intermediate_size,
+            self.hidden_act,
+            adapted_as_modules=self.experts_are_adapted_as_modules,
+        )
 
     def layer(self, index: int) -> Layer:
         mixer = SelfAttention(

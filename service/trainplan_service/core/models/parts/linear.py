@@ -171,7 +171,13 @@ def kept_as_a_leaf(g: Graph, embedded: Tensor) -> tuple[Tensor, ...]:
 
 
 def embedding(
-    g: Graph, path: str, vocabulary: int, width: int, tied: bool = False, positions: Dimension = TOKENS
+    g: Graph,
+    path: str,
+    vocabulary: int,
+    width: int,
+    tied: bool = False,
+    positions: Dimension = TOKENS,
+    is_input: bool = True,
 ) -> Tensor:
     """A table of token vectors. If the head is tied to it, the head's gradient waits until this one is made."""
     element_bytes = g.recipe.bytes_per("embeddings")
@@ -186,7 +192,7 @@ def embedding(
         if not was_cast:
             op.backward_temporaries = (Tensor(WEIGHT, weight.elements, element_bytes),)
     x = g.record(op)
-    if g.recipe.embedding_needs_grad:
+    if g.recipe.embedding_needs_grad and is_input:
         x.needs_grad = True
     x = beside_its_original(g, weight, x)
     if is_adapted(g, path, in_all_linear=False):

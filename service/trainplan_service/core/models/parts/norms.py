@@ -54,6 +54,11 @@ def cohere_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
     return g.cast(times_weight(g, normed, weight), x.element_bytes)
 
 
+def weightless_norm(g: Graph, x: Tensor, weights: int | None = None) -> Tensor:
+    """normalize(x.float()).to(x.dtype)"""
+    return g.cast(normalize(g, x), x.element_bytes)
+
+
 def layer_norm(g: Graph, x: Tensor, weights: int | None = None, *, bias: bool = True) -> Tensor:
     if not g.recipe.fused_kernels:
         x = g.upcast(x)
