@@ -7,14 +7,24 @@ import json
 import random
 import sys
 
-from tests.oracles.trace_memory import TASKS, Recipe, trace
+from tests.oracles.trace_memory import NOT_ALL_LINEAR, TASKS, Recipe, trace
 
 TASKS.update(dict.fromkeys(("roberta", "distilbert"), "sequence_classification"))
-DECODERS = ["llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "granite", "olmo", "olmo2"]
-EXPERTS = ["mixtral", "qwen3_moe", "gpt_oss", "deepseek_v2", "deepseek_v3"]
-OTHERS = ["smollm3", "phi", "gpt2", "gpt_neox", "bert", "roberta", "distilbert", "modernbert", "t5", "vit", "resnet"]
-HYBRIDS = ["qwen3_5_text"]
-FAMILIES = DECODERS + EXPERTS + OTHERS + HYBRIDS
+DECODERS = [
+    "llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "granite", "olmo", "olmo2", "smollm3",
+    "glm4", "ministral", "ministral3", "olmo3", "starcoder2", "seed_oss", "arcee", "apertus", "hunyuan_v1_dense", "cohere",
+    "cohere2", "qwen3_5_text", "gemma4_text", "llama4_text", "lfm2", "falcon_h1",
+]  # fmt: skip
+# By the key that counts their experts.
+EXPERTS = {
+    **dict.fromkeys(("mixtral", "gpt_oss", "minimax_m2", "granitemoehybrid"), "num_local_experts"),
+    **dict.fromkeys(("qwen3_moe", "qwen2_moe", "qwen3_5_moe_text", "qwen3_next", "lfm2_moe"), "num_experts"),
+    **dict.fromkeys(("deepseek_v2", "deepseek_v3", "glm4_moe", "glm4_moe_lite", "mistral4"), "n_routed_experts"),
+    "nemotron_h": "n_routed_experts",
+}
+LATENT = ("deepseek_v2", "deepseek_v3", "glm4_moe_lite", "mistral4")
+OTHERS = ["phi", "gpt2", "gpt_neox", "opt", "bert", "roberta", "distilbert", "modernbert", "t5", "vit", "resnet"]
+FAMILIES = [*DECODERS, *EXPERTS, *OTHERS]
 
 
 def random_config(kind, rng):
@@ -43,21 +53,47 @@ def random_config(kind, rng):
     if kind == "distilbert":
         return config | {"dim": width, "hidden_dim": inner, "n_layers": layers, "n_heads": heads}
     config |= plain
-    if kind in [*DECODERS, *EXPERTS, *HYBRIDS, "smollm3"]:
+    if kind in [*DECODERS, *EXPERTS]:
         config |= {"num_key_value_heads": heads // rng.choice([1, 2, 4]), "tie_word_embeddings": rng.random() < 0.5}
         config["pad_token_id"] = 0
-    if kind in ("mistral", "gemma2", "gemma3_text", "phi3"):
+    if kind in ("mistral", "gemma2", "gemma3_text", "phi3", "olmo3", "cohere2", "starcoder2", "gemma4_text"):
         config["sliding_window"] = rng.choice([512, 4096])
-    if kind == "qwen3_5_text":
-        config |= {"linear_num_value_heads": rng.choice([16, 32, 48]), "num_hidden_layers": max(layers, 4)}
+    if kind in ("ministral", "hunyuan_v1_dense"):
+        config["head_dim"] = head
     if kind in EXPERTS:
-        key = {"qwen3_moe": "num_experts"}.get(kind, "n_routed_experts" if "deepseek" in kind else "num_local_experts")
-        config |= {key: rng.choice([8, 32]), "num_experts_per_tok": rng.choice([2, 4])}
+        config |= {EXPERTS[kind]: rng.choice([8, 32]), "num_experts_per_tok": rng.choice([2, 4])}
         config["moe_intermediate_size"] = rng.choice([512, 1024])
-    if "deepseek" in kind:
+    if kind in LATENT:
         config |= {"num_key_value_heads": heads, "q_lora_rank": rng.choice([None, 768]), "first_k_dense_replace": 1}
         config |= {"n_group": 1, "topk_group": 1}
-    return config
+    return config | keys_of_hybrids(kind, layers, rng)
+
+
+def keys_of_hybrids(kind, layers, rng):
+    """Of the families with several kinds of layer. Each kind comes at least once."""
+
+    def mixed(*kinds):
+        return [*kinds, *rng.choices(kinds, k=layers)][: max(layers, len(kinds))]
+
+    mamba = {"mamba_d_state": rng.choice([64, 128]), "mamba_chunk_size": rng.choice([128, 256]), "mamba_n_heads": 32}
+    if kind in ("qwen3_5_text", "qwen3_5_moe_text", "qwen3_next"):
+        return {"linear_num_value_heads": rng.choice([16, 32, 48]), "num_hidden_layers": max(layers, 4)}
+    if kind in ("lfm2", "lfm2_moe"):
+        return {"layer_types": mixed("conv", "full_attention")}
+    if kind == "granitemoehybrid":
+        return mamba | {"layer_types": mixed("mamba", "attention"), "intermediate_size": 512}
+    if kind == "falcon_h1":
+        return mamba | {"mamba_d_ssm": rng.choice([1536, 3072]), "mamba_rms_norm": rng.random() < 0.5}
+    if kind == "nemotron_h":
+        sizes = {"mamba_num_heads": rng.choice([32, 64]), "moe_latent_size": rng.choice([None, 512])}
+        return sizes | {"hybrid_override_pattern": "".join(mixed(*"ME*-"))}
+    if kind == "gemma4_text":
+        shared = {"num_kv_shared_layers": rng.choice([0, layers]), "use_double_wide_mlp": rng.random() < 0.5}
+        inputs = {"hidden_size_per_layer_input": rng.choice([0, 256]), "attention_k_eq_v": rng.random() < 0.5}
+        return shared | inputs | {"num_hidden_layers": layers + 6}
+    if kind == "llama4_text":
+        return {"num_local_experts": rng.choice([4, 8]), "interleave_moe_layer_step": rng.choice([1, 2])}
+    return {}
 
 
 def random_case(kind, rng):
@@ -76,8 +112,17 @@ def random_case(kind, rng):
         job["attention"] = "eager" if kind in ("gemma2", "gpt_oss") else rng.choice(["sdpa", "sdpa", "eager"])
         layout["gradient_checkpointing"] = rng.random() < 0.5
         if rng.random() < 0.5:
-            job |= {"method": "lora", "lora_rank": rng.choice([8, 32]), "lora_targets": ["all-linear"]}
-    settings = {"attention": None} | job | layout | ({"lora_targets": "all-linear"} if "method" in job else {})
+            job |= {
+                "method": "lora",
+                "lora_rank": rng.choice([8, 32]),
+                "lora_targets": NOT_ALL_LINEAR.get(kind, ["all-linear"]),
+            }
+    settings = (
+        {"attention": None}
+        | job
+        | layout
+        | ({"lora_targets": "all-linear"} if job.get("lora_targets") == ["all-linear"] else {})
+    )
     traced = trace(config, Recipe(**settings))
     return {
         "group": kind,

@@ -1,6 +1,7 @@
 """Parameter counts, traces and steps, against transformers itself."""
 
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ import transformers
 from huggingface_hub import hf_hub_download
 
 from tests.cases import call, faults, outcome, percent_errors, percentile, read_cases
-from tests.oracles.random_traces import FAMILIES, random_cases
+from tests.oracles.random_traces import FAMILIES, random_case
+from tests.oracles.sample import rotating
 
 HEADS = {
     "openai-community/gpt2": "CausalLM",
@@ -32,8 +34,12 @@ def parameters(config, head):
 def test_parameter_count_of_the_real_config(name):
     path = Path(hf_hub_download(name, "config.json"))
     counted = parameters(transformers.AutoConfig.from_pretrained(path), HEADS[name])
-    for model in ({"hf_config": json.loads(path.read_text())}, {"model": name}):
-        assert call("memory", job=model | {"sequence_length": 8})["parameter_count"] == counted
+    assert call("memory", job={"model": name, "sequence_length": 8})["parameter_count"] == counted
+
+    config = json.loads(path.read_text())
+    if config["architectures"][0].endswith("ForMaskedLM"):  # By name, these are classifiers.
+        counted = parameters(transformers.AutoConfig.from_pretrained(path), "MaskedLM")
+    assert call("memory", job={"hf_config": config, "sequence_length": 8})["parameter_count"] == counted
 
 
 def test_parameter_count_with_a_vision_tower():
@@ -45,7 +51,8 @@ def test_parameter_count_with_a_vision_tower():
 
 def test_new_traces_of_every_family():
     errors = []
-    for case in random_cases(len(FAMILIES), seed=3):
+    for family in rotating(FAMILIES, 14):
+        case = random_case(family, random.Random(family))
         status, answer = outcome(case)
         assert not faults(case, status, answer), case
         errors += percent_errors(case, answer)

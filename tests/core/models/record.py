@@ -12,7 +12,16 @@ import torch
 import transformers
 from transformers.pytorch_utils import Conv1D
 
-from tests.oracles.trace_memory import HEADS, TASKS, Recipe, has_grouped_experts, task_of, trace
+from tests.oracles.trace_memory import (
+    HEADS,
+    NOT_ALL_LINEAR,
+    TASKS,
+    Recipe,
+    auto_class,
+    has_grouped_experts,
+    task_of,
+    trace,
+)
 
 HERE = Path(__file__).parent
 TASKS.update(dict.fromkeys(("roberta", "xlm-roberta", "distilbert"), "sequence_classification"))
@@ -274,7 +283,7 @@ def class_defaults(model_type):
     config = transformers.AutoConfig.for_model(model_type, **given)
     head, _ = HEADS[task_of({"model_type": model_type})]
     with torch.device("meta"):
-        model = getattr(transformers, head).from_config(config)
+        model = auto_class(model_type, head).from_config(config)
     saved = json.loads(config.to_json_string(use_diff=False))
     return {
         "given": {"model_type": model_type} | given,
@@ -313,8 +322,8 @@ def traced(config, settings):
         settings["precision"] = "bf16"
     if model_type == "resnet":  # it has no attention, no checkpointing and nothing to adapt
         settings = {"attention": None, "precision": settings["precision"], "autocast": settings["autocast"]}
-    if model_type in ("falcon_h1", "nemotron_h") and "lora_targets" in settings:  # PEFT refuses their out_proj.
-        settings["lora_targets"] = ["in_proj", "q_proj", "up_proj"]
+    if model_type in NOT_ALL_LINEAR and "lora_targets" in settings:
+        settings["lora_targets"] = NOT_ALL_LINEAR[model_type]
     size = {"image_size": 96} if task_of(config) == "image_classification" else {"sequence_length": 192}
     seen = trace(config, Recipe(**settings, **size, per_device_batch_size=BATCH))
     layout = {"per_device_batch_size": BATCH, "gradient_checkpointing": settings.pop("gradient_checkpointing", False)}

@@ -169,6 +169,18 @@ def _recompute(memory: _Memory, block: Block) -> None:
     memory.allocate(block.output)
     _forward(memory, block, saves=True)
     memory.free(block.output)
+    for tensor in _saved_on_the_way_to(block.stored, block):
+        memory.refer(tensor)
+
+
+def _saved_on_the_way_to(ends: list[Tensor], block: Block) -> set[Tensor]:
+    """A recomputed tensor has a graph of its own, which no backward pass frees. So all this stays while it does."""
+    on_the_way, saved = set(ends), set(ends)
+    for op in reversed(block.ops if ends else []):
+        if op.output in on_the_way:
+            on_the_way.update(op.inputs)
+            saved.update(op.saved)
+    return saved
 
 
 def _backward(memory: _Memory, block: Block) -> None:

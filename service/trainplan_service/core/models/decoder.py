@@ -45,8 +45,9 @@ class Layer(NamedTuple):
         return type(self.mixer), type(self.mlp)
 
     def rank(self) -> tuple[bool, ...]:
-        """Experts hold more than a dense MLP, and a window's mask more than none."""
-        return hasattr(self.mlp, "experts"), getattr(self.mixer, "window", None) is not None
+        """Experts hold more than a dense MLP, and a window's mask more than none. Stored keys outlast their layer."""
+        has_window = getattr(self.mixer, "window", None) is not None
+        return getattr(self.mixer, "stores_keys", False), hasattr(self.mlp, "experts"), has_window
 
 
 class Decoder(Transformer):

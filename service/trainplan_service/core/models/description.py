@@ -78,6 +78,7 @@ class Block:
     is_layer: bool = False  # a unit of checkpointing, sharding and pipelines, unlike the embedding and the head
     ops: list[Op] = field(default_factory=list)
     held: list[Tensor] = field(default_factory=list)  # by a Python variable, until the block's forward returns
+    stored: list[Tensor] = field(default_factory=list)  # in an object that lasts the whole step
     attention: list[AttentionWork] = field(default_factory=list)
 
     @property

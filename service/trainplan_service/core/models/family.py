@@ -57,7 +57,7 @@ class Family(ConfigKeys):
     attention_caveat: ClassVar[Caveat | None] = None
     recurrence: ClassVar[Recurrence | None] = None
 
-    unadaptable: ClassVar[tuple[str, ...]] = ()  # linear modules that PEFT refuses as targets
+    unadaptable: ClassVar[tuple[str, ...]] = ()  # linear modules that PEFT cannot adapt
 
     # These come from the whole config.json, and not from the family's own keys.
     num_labels: int = 2

@@ -207,6 +207,10 @@ class Graph:
         self.blocks[-1].held.append(x)
         return x
 
+    def store(self, *tensors: Tensor) -> None:
+        """The layer puts these in an object that lasts the whole step, also when it is recomputed."""
+        self.blocks[-1].stored.extend(tensors)
+
     def keep(self, *tensors: Tensor) -> None:
         """Later blocks use these, so they stay until this block's backward pass."""
         self.blocks[-1].ops.append(Op(inputs=(), output=nothing(), saved=tensors, kernels=0))

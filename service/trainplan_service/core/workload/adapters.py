@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainplan_service.core.errors import RefusalError, quoted, refuse_both, unknown_name
-from trainplan_service.core.models.config import Architecture
+from trainplan_service.core.models.config import Architecture, describe
 from trainplan_service.core.models.family import Family
 from trainplan_service.core.models.quantized import WEIGHT_FORMATS, WeightFormat
 from trainplan_service.core.models.recipe import Recipe
 from trainplan_service.core.models.selection import Selection, compiled, names_a_layer
+from trainplan_service.core.objectives import SFT
 from trainplan_service.core.schema.job import Job
 from trainplan_service.core.workload.draft import Draft
 
@@ -37,7 +38,7 @@ def settle(draft: Draft) -> None:
     has_adapters = job.method != "full"
     draft.settle(ADAPTER_DEFAULTS, has_adapters, otherwise="job.method is full")
     refuse_both("job.", lora_targets=job.lora_targets or None, lora_target_pattern=job.lora_target_pattern or None)
-    targets = {"lora_targets": () if job.lora_target_pattern else Job.DEFAULT_LORA_TARGETS}
+    targets = {"lora_targets": () if job.lora_target_pattern else _default_targets(draft.architecture)}
     draft.settle(targets, has_adapters, otherwise="job.method is full")
     draft.settle({"trained_patterns": ()}, not has_adapters, otherwise="job.method has adapters")
     draft.settle(QLORA_DEFAULTS, job.method == "qlora", otherwise="job.method is not qlora")
@@ -46,6 +47,15 @@ def settle(draft: Draft) -> None:
         counted = stored_as.name if stored_as else "if they were dequantised, which is an upper bound"
         message = f"The model's config has a quantization_config. Its weights are counted as {counted}."
         draft.warn("quantized_checkpoint", message)
+
+
+def _default_targets(architecture: Architecture) -> tuple[str, ...]:
+    """all-linear, or where PEFT would stop on that, the names of the modules that it can adapt."""
+    unadaptable = architecture.family.unadaptable
+    if not unadaptable:
+        return Job.DEFAULT_LORA_TARGETS
+    modules = describe(architecture, Recipe(architecture.default_task, SFT, lora_rank=1)).modules
+    return tuple(name for name, is_adapted in modules.items() if is_adapted and name not in unadaptable)
 
 
 def add_to(recipe: Recipe, job: Job, architecture: Architecture) -> Recipe:
@@ -81,7 +91,7 @@ def refuse_missing_targets(recipe: Recipe, modules: Mapping[str, bool], family: 
         raise RefusalError("TRAINER_WOULD_FAIL", field, "finds no module to adapt, and PEFT stops on that")
     for name in family.unadaptable:
         if modules.get(name):
-            problem = f"finds {name}, which PEFT refuses in a {family.model_type} model; name the other modules"
+            problem = f"finds {name}, which PEFT cannot adapt in a {family.model_type} model; name the other modules"
             raise RefusalError("TRAINER_WOULD_FAIL", field, problem)
 
 

@@ -1,6 +1,7 @@
 """Gemma 4: wider heads in the layers with no window, and by size per-layer embeddings, shared keys, or experts."""
 
 import re
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from trainplan_service.core.errors import RefusalError
@@ -42,6 +43,7 @@ class Attention4(NamedTuple):
     window: int | None
     bias: bool
     keys: Literal["own", "are_values", "shared"]  # Shared ones come from an earlier layer, with its values.
+    stores_keys: bool  # and values, for any layers that share them
 
     def __call__(self, g: Graph, x: Tensor) -> Tensor:
         head_dim, key_width = self.sizes.head_dim, self.sizes.key_width
@@ -53,6 +55,8 @@ class Attention4(NamedTuple):
             k = linear(g, x, "self_attn.k_proj", key_width, bias=self.bias)
             v = k if self.keys == "are_values" else linear(g, x, "self_attn.v_proj", key_width, bias=self.bias)
             k, v = rotary(g, gemma_norm(g, k, head_dim)), weightless_norm(g, v)
+        if self.stores_keys:
+            g.store(k, v)
         heads = Heads(self.sizes.query_heads, cached=self.keys != "shared", window=self.window, dropout=self.dropout)
         return linear(g, attend(g, q, k, v, heads), "self_attn.o_proj", x.width, bias=self.bias, to_stream=True)
 
@@ -181,6 +185,7 @@ class Gemma4(LlamaLike):
             window=self.window() if slides else None,
             bias=self.attention_bias,
             keys="shared" if shares_keys else "are_values" if self.attention_k_eq_v and not slides else "own",
+            stores_keys=index in self._last_with_own_keys,
         )
         is_wide = shares_keys and self.use_double_wide_mlp
         mlp = GatedMlp(2 * self.intermediate_size if is_wide else self.intermediate_size, self.hidden_act)
@@ -194,6 +199,12 @@ class Gemma4(LlamaLike):
             return mlp
         sizes = self.num_local_experts, self.top_k_experts or 0, self.moe_intermediate_size or 0
         return MlpAndExperts(mlp, ExpertsMlp(*sizes, self.hidden_act, adapted_as_modules=False, path=""))
+
+    @cached_property
+    def _last_with_own_keys(self) -> set[int]:
+        """One layer with a window, and one without."""
+        own = range(self.num_hidden_layers - self.num_kv_shared_layers)
+        return set({self._slides_at(index): index for index in own}.values())
 
     def _slides_at(self, index: int) -> bool:
         """transformers takes the window from the last layer."""

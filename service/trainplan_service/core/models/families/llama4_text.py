@@ -38,7 +38,7 @@ class DenseExperts(NamedTuple):
         copies = g.hold(_scaled(g, g.op(x, width=self.experts * x.width), shares))
         both = self._matmul(g, copies, "gate_up_proj", rows=2 * self.width, columns=x.width)
         gated = gate_halves(g, both, self.activation)
-        results = g.hold(self._matmul(g, gated, "down_proj", rows=x.width, columns=self.width))
+        results = self._matmul(g, gated, "down_proj", rows=x.width, columns=self.width)
         shared = GatedMlp(self.width, self.activation, path="feed_forward.shared_expert")(g, x)
         return g.op(shared, results, kernels=2)
 
@@ -64,6 +64,7 @@ class Llama4(LlamaLike):
     model_type = "llama4_text"
     tasks = ("causal_lm",)
     attention = ("sdpa", "eager")
+    unadaptable = ("router",)  # It returns two tensors, where PEFT expects one.
 
     vocab_size: int = size(202048)
     hidden_size: int = size(5120)

@@ -82,7 +82,7 @@ class Mamba2(NamedTuple):
         states = g.op(saved_states, saves=(first_state, saved_states), kernels=3)  # Each gains those before it.
         from_before = scaled_by_head(g, _einsum(g, c, states, x.width, summed=self.state_size), by=steps)
         summed = g.op(g.op(within_chunk, from_before), skipped)
-        g.release(x, b, c, decay, scores, within_chunk, decayed_b, states, from_before, skipped)
+        g.release(x, b, c, decay, scores, within_chunk, decayed_b, own_states, states, from_before, skipped)
         return g.op(summed, scale=tokens, width=self.width, kernels=0)
 
     def _in_chunks(self, g: Graph, x: Tensor) -> Tensor:
