@@ -34,6 +34,16 @@ def test_published_sizes():
     )
 
 
+@pytest.mark.parametrize(("name", "billions"), [
+    ("Qwen/Qwen3.5-35B-A3B", 35), ("zai-org/GLM-4.5-Air", 106), ("mistralai/Mistral-Small-4-119B-2603", 119),
+    ("NVIDIA-Nemotron-3-Super-120B-A12B-BF16", 120), ("Llama-4-Scout-17B-16E-Instruct", 109), ("gemma-4-31B-it", 31),
+    ("Qwen3-Next-80B-A3B-Instruct", 80), ("Qwen3-VL-235B-A22B-Instruct", 235), ("Apertus-70B-2509", 70),
+])  # fmt: skip
+def test_a_model_is_as_large_as_its_makers_say(name, billions):
+    answer = call("memory", job={"model": name, "sequence_length": 8})
+    assert answer["parameter_count"] == pytest.approx(billions * 1e9, rel=0.01)
+
+
 def load(tmp_path, text):
     (tmp_path / "catalog.yaml").write_text(text)
     return load_catalog([str(tmp_path / "catalog.yaml")])

@@ -11,9 +11,9 @@ from tests.oracles.trace_memory import NOT_ALL_LINEAR, TASKS, Recipe, trace
 
 TASKS.update(dict.fromkeys(("roberta", "distilbert"), "sequence_classification"))
 DECODERS = [
-    "llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "granite", "olmo", "olmo2", "smollm3",
-    "glm4", "ministral", "ministral3", "olmo3", "starcoder2", "seed_oss", "arcee", "apertus", "hunyuan_v1_dense", "cohere",
-    "cohere2", "qwen3_5_text", "gemma4_text", "llama4_text", "lfm2", "falcon_h1",
+    "llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "granite", "olmo", "olmo2",
+    "smollm3", "glm4", "ministral", "ministral3", "olmo3", "starcoder2", "seed_oss", "arcee", "apertus", "cohere",
+    "cohere2", "hunyuan_v1_dense", "qwen3_5_text", "gemma4_text", "llama4_text", "lfm2", "falcon_h1",
 ]  # fmt: skip
 # By the key that counts their experts.
 EXPERTS = {

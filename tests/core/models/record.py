@@ -45,6 +45,13 @@ MAMBA = {"mamba_n_heads": 32, "mamba_d_state": 80, "mamba_chunk_size": 96, "mamb
 NEMOTRON = {"hybrid_override_pattern": "M-*M-", "mamba_num_heads": 24, "ssm_state_size": 80, "chunk_size": 96}
 NEMOTRON_EXPERTS = {"hybrid_override_pattern": "ME*ME", "num_experts_per_tok": 2, "moe_intermediate_size": 768}
 NEMOTRON_EXPERTS |= {"moe_shared_expert_intermediate_size": 896}
+# The keys that a model needs, and that its config class has no default for.
+NO_DEFAULT = {
+    "deepseek_v2": {"num_experts_per_tok": 6},
+    "hunyuan_v1_dense": {"head_dim": 128},
+    "ministral": {"head_dim": 128},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 16},
+}
 SHALLOW = {
     **dict.fromkeys(("llama", "granite", "mistral", "smollm3", "qwen2", "qwen3", "phi3", "olmo", "olmo2"), DECODER),
     **dict.fromkeys(("gemma", "gemma2", "gemma3_text"), DECODER),
@@ -279,7 +286,7 @@ WRAPPED = {
 
 def class_defaults(model_type):
     """What the family's config class fills in, and the parameters of the model that it describes."""
-    given = {"num_experts_per_tok": 6} if model_type == "deepseek_v2" else {}  # its class has no default
+    given = NO_DEFAULT.get(model_type, {})
     config = transformers.AutoConfig.for_model(model_type, **given)
     head, _ = HEADS[task_of({"model_type": model_type})]
     with torch.device("meta"):
@@ -290,7 +297,14 @@ def class_defaults(model_type):
         "filled_in": saved,
         "parameter_count": model.num_parameters(),
         "linear_sides": linear_sides(model),
+        "tied_parameter_count": count_when_tied(model_type, given, head),
     }
+
+
+def count_when_tied(model_type, given, head):
+    config = transformers.AutoConfig.for_model(model_type, **given, tie_word_embeddings=True)
+    with torch.device("meta"):
+        return auto_class(model_type, head).from_config(config).num_parameters()
 
 
 def wrapper_counts():
@@ -309,7 +323,7 @@ def linear_sides(model):
         parts = name.split(".")
         in_a_layer = any(part.isdigit() for part in parts[:-1])
         if in_a_layer and isinstance(module, (torch.nn.Linear, Conv1D)):
-            sides[".".join(parts[-2:])] += sum(module.weight.shape)
+            sides[parts[-1] if parts[-2].isdigit() else ".".join(parts[-2:])] += sum(module.weight.shape)
     return sides
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.cases import read_cases
 from tests.core.memory.by_hand import PURE_BF16, ask
+from trainplan_service.core.models.families import FAMILIES
 
 each_family = pytest.mark.parametrize(
     "family", read_cases(Path(__file__).with_name("class_defaults.jsonl")), ids=lambda row: row["given"]["model_type"]
@@ -15,6 +16,7 @@ each_family = pytest.mark.parametrize(
 @each_family
 def test_the_default_model_has_as_many_parameters_as_in_transformers(family):
     assert ask(family["given"])["parameter_count"] == family["parameter_count"]
+    assert ask(family["given"] | {"tie_word_embeddings": True})["parameter_count"] == family["tied_parameter_count"]
 
 
 @each_family
@@ -39,5 +41,6 @@ def test_each_linear_module_is_a_lora_target_under_its_name_in_transformers(fami
     def trained(target, rank):
         return ask(family["given"], method="lora", lora_targets=[target], lora_rank=rank)["trainable_parameter_count"]
 
-    added_by_a_rank = {target: trained(target, 2) - trained(target, 1) for target in family["linear_sides"]}
-    assert added_by_a_rank == family["linear_sides"]
+    unadaptable = FAMILIES[family["given"]["model_type"]].unadaptable
+    sides = {target: size for target, size in family["linear_sides"].items() if not target.endswith(unadaptable)}
+    assert {target: trained(target, 2) - trained(target, 1) for target in sides} == sides

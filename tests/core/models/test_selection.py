@@ -51,3 +51,15 @@ def test_a_group_of_weights_has_a_scale_and_a_packed_zero_point(method, bits, gr
 def test_a_module_that_a_checkpoint_skips_stays_in_16_bits():
     skipping = NF4 | {"llm_int8_skip_modules": ["lm_head", "model.layers.1.mlp"]}
     assert weights_saved(NF4) - weights_saved(skipping) == IN_AN_MLP * (BF16 - 1 / 2 - 4 / 64)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "module"), [("falcon_h1", "out_proj"), ("nemotron_h", "out_proj"), ("llama4_text", "router")]
+)
+def test_a_module_that_peft_cannot_adapt_is_refused_and_left_out_by_default(model_type, module):
+    for targets in (["all-linear"], [module]):
+        with pytest.raises(InvalidRequestError, match=f"finds {module}, which PEFT cannot adapt"):
+            ask({"model_type": model_type}, method="lora", lora_targets=targets)
+    queries = ask({"model_type": model_type}, method="lora", lora_targets=["q_proj"])
+    by_default = ask({"model_type": model_type}, method="lora")
+    assert by_default["trainable_parameter_count"] > queries["trainable_parameter_count"]

@@ -180,8 +180,8 @@ class Job(Message):
     loss: Loss = "standard"
     # Tokens in the longest padded target of a sequence-to-sequence model. Default: sequence_length.
     target_length: int | None = None
-    # Linear attention runs on its optional kernels (flash-linear-attention, causal-conv1d), and not in plain PyTorch,
-    # which needs more memory.
+    # Linear attention, Mamba and short convolutions run on their optional kernels (flash-linear-attention, mamba-ssm,
+    # causal-conv1d), and not in plain PyTorch, which needs more memory.
     recurrent_kernels: bool = False
     # A regular expression for the full names of the modules to adapt, in place of lora_targets. Default: none.
     lora_target_pattern: str | None = None

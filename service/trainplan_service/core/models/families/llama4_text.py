@@ -46,7 +46,8 @@ class DenseExperts(NamedTuple):
         path = f"feed_forward.experts.{name}"
         weight = experts_matrix(g, path, self.experts * rows, columns)
         weight = weight._replace(rows_plus_columns=self.experts * (rows + columns))
-        y = matmul(g, x, weight, self.experts * rows, x.scale.on_inside)
+        scale = x.scale.on_stream if name == "down_proj" else x.scale.on_inside
+        y = matmul(g, x, weight, self.experts * rows, scale)
         if rank := rank_as_parameter(g, path):
             merged = merge_adapters(g, self.experts, rank, rows, columns, y.element_bytes)
             return g.op(y, merged, saves=(x, merged), kernels=0)

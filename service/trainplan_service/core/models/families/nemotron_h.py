@@ -59,6 +59,7 @@ class NemotronH(LayeredDecoder):
     tasks = ("causal_lm",)
     recurrence = MAMBA
     unadaptable = MAMBA_UNADAPTABLE
+    tie_word_embeddings = False  # whatever the config says
 
     vocab_size: int = size(131072)
     hidden_size: int = size(4096)

@@ -20,12 +20,12 @@ class Opt(Decoder):
 
     vocab_size: int = size(50272)
     hidden_size: int = size(768)
-    intermediate_size: int = size(3072, spelling="ffn_dim")
+    ffn_dim: int = size(3072)
     num_hidden_layers: int = layer_count(12)
     num_attention_heads: int = size(12)
     max_position_embeddings: int = positions(2048)
     word_embed_proj_dim: int | None = derived()
-    hidden_act: str = choice("relu", ACTIVATIONS, spelling="activation_function")
+    activation_function: str = choice("relu", ACTIVATIONS)
     do_layer_norm_before: bool = flag(True)
     has_no_last_norm: bool = flag(False, spelling="_remove_final_layer_norm")
     layer_norm_elementwise_affine: bool = flag(True)
@@ -52,7 +52,7 @@ class Opt(Decoder):
         return g.op(x, saves=saved, weight=position_table, element_bytes=g.recipe.bytes_per("embeddings"))
 
     def _layer(self, g: Graph, x: Tensor) -> Tensor:
-        mlp = PlainMlp(self.intermediate_size, self.hidden_act, "fc1", "fc2", bias=self.enable_bias)
+        mlp = PlainMlp(self.ffn_dim, self.activation_function, "fc1", "fc2", bias=self.enable_bias)
         branches: tuple[Body, ...] = (self._attention, mlp)
         for branch in branches:
             source = g.hold(self._norm(g, x)) if self.do_layer_norm_before else x
