@@ -88,10 +88,14 @@ def test_we_fill_in_the_defaults_that_trl_does(tmp_path):
 
 
 def test_default_lora_targets_are_pefts():
-    for family, name in {model.hf_config["model_type"]: model.name for model in CATALOG.models}.items():
+    configs = {model.hf_config["model_type"]: model.hf_config for model in CATALOG.models}
+    for family, config in (configs | {"phi": {"model_type": "phi"}}).items():
         if family in PEFT_TARGETS:
-            answer = check(f"model_name_or_path: {name}\nuse_peft: true\nmax_length: 64")
-            assert list(answer.job.lora_targets) == PEFT_TARGETS[family], family
+            answer = check("model_name_or_path: any\nuse_peft: true\nmax_length: 64", job={"hf_config": config})
+            if family == "gemma4":  # Its pattern keeps the same two names out of the towers.
+                assert PEFT_TARGETS[family].endswith(f"({'|'.join(answer.job.lora_targets)})")
+            else:
+                assert list(answer.job.lora_targets) == PEFT_TARGETS[family], family
 
 
 def test_every_default_of_training_arguments_is_known():

@@ -19,6 +19,7 @@ MODEL_PATHS = ("job.model", "job.hf_config", "job.parameter_count")
 EITHER_OR = (MODEL_PATHS, ("run.warmup_ratio", "run.warmup_steps"))
 # What PEFT adapts when given no targets: the first of these that the model has.
 PEFT_TARGETS = (("q_proj", "v_proj"), ("query", "value"), ("q", "v"), ("c_attn",), ("query_key_value",))
+OTHER_PEFT_TARGETS = {"phi": ("q_proj", "v_proj", "fc1", "fc2"), "nemotron_h": ("q_proj", "k_proj", "v_proj", "o_proj")}
 HALF_DTYPES = ("bf16", "fp16")
 
 
@@ -123,7 +124,8 @@ def _resolve_adapters(reading: Reading, architecture: Architecture) -> None:
     # PEFT passes over names that match nothing, so long as one matches.
     matched = tuple(name for name in targets.value if name in modules)
     if not targets.value:
-        matched = next((names for names in PEFT_TARGETS if names[0] in modules), (ALL_LINEAR,))
+        choices = (OTHER_PEFT_TARGETS[family.model_type],) if family.model_type in OTHER_PEFT_TARGETS else PEFT_TARGETS
+        matched = next((names for names in choices if names[0] in modules), (ALL_LINEAR,))
     elif matched and (unmatched := [name for name in targets.value if name not in modules]):
         reading.warn("targets_unmatched", f"{targets.key} has {quoted(unmatched)}, which the model lacks.")
         if any("." in name for name in unmatched):  # It may be the path of one layer.
