@@ -34,7 +34,7 @@ DAMAGE = {
     f"{SERVICE}/gateway/app.py": {'"/readyz"': '"/ready"'},
     f"{SERVICE}/core/models/families/llama.py": {'"olmo": _family': '"olmo1": _family'},
     f"{CATALOG}/gpus.json": {'"t4-16gb"': '"t4-16"'},
-    f"{CATALOG}/models/llama.json": {'"llama-2-7b-chat"': '"llama-2-chat"'},
+    f"{CATALOG}/models.json": {'"llama-2-7b-chat"': '"llama-2-chat"'},
     f"{CATALOG}/instances.json": {'"g5.2xlarge"': '"g5"', '"azure"': '"microsoft"'},
     f"{CATALOG}/presets.json": {'"name": "alpaca"': '"name": "llama"'},
     TABS: {"  accumulation: {": "  throughput: {", '      ["budget_usd", "Budget (dollars)"],\n': ""},
