@@ -75,6 +75,20 @@ def plan_layers(count):
     return request
 
 
+def picked_layers(count):
+    request = plan_layers(count)
+    request.job.ClearField("method")
+    request.job.trained_patterns.extend(rf"layers\.{index}\.(mlp|self_attn)" for index in range(0, 62, 2))
+    return request
+
+
+def saved_modules(count):
+    request = plan_layers(count)
+    request.job.method = "METHOD_LORA"
+    request.job.modules_to_save.extend(f"layers.{index}.mlp" for index in range(0, 62, 2))
+    return request
+
+
 def lora_targets(count):
     job = v1.Job(model="Llama-3.1-8B", method="METHOD_LORA", sequence_length=512)
     job.lora_targets.extend(requests.RANDOM.choices(["q_proj", "k_proj", "v_proj", "up_proj", "down_proj"], k=count))
@@ -127,6 +141,8 @@ CASES = [
     Case("Labels in hf_config", "EstimateMemory", labels, (1000, 10_000, 99_000)),
     Case("Layers of mixed kinds", "EstimateMemory", layers, (32, 320, 4096)),
     Case("Layers of mixed kinds", "PlanRun", plan_layers, (32, 320, 4096)),
+    Case("Layers picked by pattern", "PlanRun", picked_layers, (25, 256, 4096)),
+    Case("Layers with modules to save", "PlanRun", saved_modules, (25, 256, 4096)),
     Case("LoRA targets", "EstimateMemory", lora_targets, (7, 70, 1024)),
     Case("Target batch", "SolveAccumulation", accumulation, (2048, 20_480, 2**31 - 1)),
     Case("Offers for 405B", "PlanRun", offers, (8, 80, 256)),

@@ -23,6 +23,7 @@ NF4 = {"quant_method": "bitsandbytes", "load_in_4bit": True}
         ({"method": "lora", "lora_targets": ["layers.4.mlp.up_proj"]}, "lora_targets", "finds no module"),
         ({"trained_patterns": ["("]}, "trained_patterns", "cannot read"),
         ({"trained_patterns": ["decoder"]}, "trained_patterns", "nothing is trained"),
+        ({"trained_patterns": [f"(.?){{900}}{index}" for index in range(64)]}, "trained_patterns", "too large"),
     ],
 )
 def test_a_choice_that_cannot_be_made_is_refused_by_name(job, field, problem):
@@ -34,6 +35,26 @@ def test_a_choice_that_cannot_be_made_is_refused_by_name(job, field, problem):
 def test_a_pattern_that_would_make_python_backtrack_is_answered():
     answer = ask(LLAMA, method="lora", lora_rank=1, lora_target_pattern="(.*)*(.*)*(.*)*z|.*up_proj")
     assert answer["trainable_parameter_count"] == LAYERS * (WIDTH + MLP)
+
+
+def test_each_pattern_keeps_its_own_flags_and_alternatives():
+    answer = ask(LLAMA, trained_patterns=["(?i)UP_PROJ", "GATE_PROJ", "^nothing|down_proj"])
+    assert answer["trainable_parameter_count"] == LAYERS * 2 * WIDTH * MLP
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"trained_patterns": ["mlp"]},
+        {"trained_layers": 2},
+        {"method": "lora", "lora_target_pattern": ".*up_proj"},
+        {"method": "lora", "modules_to_save": ["layers.1.mlp"]},
+    ],
+)
+def test_layers_are_picked_only_in_a_model_of_a_stated_depth(job):
+    assert ask(LLAMA | {"num_hidden_layers": 256}, **job)["trainable_parameter_count"] > 0
+    with pytest.raises(InvalidRequestError, match="over 256 layers"):
+        ask(LLAMA | {"num_hidden_layers": 257}, **job)
 
 
 def weights_saved(quantization_config):

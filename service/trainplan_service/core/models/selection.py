@@ -3,19 +3,21 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+MOST_PATTERN_BYTES = 2**19  # once compiled; the time to match grows with this
+
 
 class Selection(NamedTuple):
     target_pattern: str = ""  # of the modules that get adapters
     target_parameters: tuple[str, ...] = ()  # fused experts that get adapters
     modules_to_save: tuple[str, ...] = ()
     trained_layers: int = 0  # the last ones, or the first if negative; 0 for all
-    trained_patterns: tuple[str, ...] = ()
+    trained_pattern: str = ""  # of the weights that are trained
     unquantized: frozenset[str] = frozenset()  # modules that a quantised checkpoint keeps in 16 bits
 
     @property
     def freezes_part(self) -> bool:
         """Of a model that is tuned in full."""
-        return bool(self.trained_layers or self.trained_patterns)
+        return bool(self.trained_layers or self.trained_pattern)
 
     @property
     def may_differ_by_layer(self) -> bool:
@@ -36,10 +38,14 @@ class Selection(NamedTuple):
 
     def saves(self, module: str) -> bool:
         """PEFT copies each module whose name ends with one of these, with all that is in it."""
-        return any(f"{each}." in f"{module}." for each in self.modules_to_save)
+        while module:
+            if module.endswith(self.modules_to_save):
+                return True
+            module = module.rpartition(".")[0]
+        return False
 
     def trains(self, parameter: str) -> bool:
-        return any(compiled(each).search(parameter) for each in self.trained_patterns)
+        return bool(self.trained_pattern) and compiled(self.trained_pattern).search(parameter) is not None
 
     def leaves_unquantized(self, module: str) -> bool:
         """A name in the list stands for any module that has those steps in a row, and * for a layer's index."""
@@ -67,6 +73,8 @@ def compiled(pattern: str) -> Any:
 
     options = re2.Options()
     options.log_errors = False
+    options.never_capture = True
+    options.max_mem = MOST_PATTERN_BYTES
     try:
         return re2.compile(pattern, options)
     except re2.error as error:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from trainplan_service.core.errors import RefusalError
 from trainplan_service.core.models.graph import Body, Graph, Scope
 
+# A job that picks weights by name is matched against each layer, and each span of layers is recorded apart.
+MOST_PICKED_LAYERS = 256
 MOST_SPANS = 64
 
 
@@ -38,6 +40,9 @@ class Stack:
     def _spans(self, g: Graph, name: str) -> list[Span]:
         if not g.recipe.selection.may_differ_by_layer:
             return [Span(self._scope(g, name, 0), self._runs_of_all)]
+        if len(self.layers) > MOST_PICKED_LAYERS:
+            problem = f"treats layers apart, by number or by pattern, in a model of over {MOST_PICKED_LAYERS} layers"
+            raise RefusalError("UNSUPPORTED", "job", problem)
         paths = {path for layer in dict.fromkeys(self.layers) for path in g.paths_in(layer)}
         by_index = groupby(range(len(self.layers)), key=lambda index: g.treatment(self._scope(g, name, index), paths))
         spans = []

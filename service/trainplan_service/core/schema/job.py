@@ -232,7 +232,7 @@ class Job(Message):
         "target_length": Range(1, 16_777_216),
         "lora_target_pattern": Text(max_characters=1_024),
         "lora_target_parameters": Items(max_items=1_024, each=Text(max_characters=1_024)),
-        "modules_to_save": Items(max_items=1_024, each=Text(max_characters=1_024)),
+        "modules_to_save": Items(max_items=64, each=Text(max_characters=1_024)),
         "trained_layers": Range(-4_096, 4_096),
         "trained_patterns": Items(max_items=64, each=Text(max_characters=1_024)),
         "fp32_weights": Items(max_items=256),

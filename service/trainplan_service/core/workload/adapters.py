@@ -103,7 +103,6 @@ def _within_its_layer(target: str) -> str:
 def _selection(job: Job, architecture: Architecture) -> Selection:
     saved = architecture.family.quantized
     _check_patterns("job.lora_target_pattern", [job.lora_target_pattern] if job.lora_target_pattern else [])
-    _check_patterns("job.trained_patterns", job.trained_patterns)
     pattern = job.lora_target_pattern or ""
     if any(map(names_a_layer, job.lora_targets)):  # PEFT matches the end of a module's full name.
         pattern = rf"(.*\.)?({'|'.join(map(re.escape, sorted(job.lora_targets)))})"
@@ -113,9 +112,19 @@ def _selection(job: Job, architecture: Architecture) -> Selection:
         target_parameters=tuple(sorted(set(job.lora_target_parameters))),
         modules_to_save=tuple(sorted(set(job.modules_to_save))),
         trained_layers=job.trained_layers or 0,
-        trained_patterns=tuple(sorted(set(job.trained_patterns))),
+        trained_pattern=_any_of("job.trained_patterns", job.trained_patterns),
         unquantized=saved.unquantized if saved else frozenset(),
     )
+
+
+def _any_of(field: str, patterns: Sequence[str]) -> str:
+    """One pattern for all, so that each name is searched once."""
+    if not patterns:
+        return ""
+    _check_patterns(field, patterns)
+    union = "|".join(f"(?:{each})" for each in sorted(set(patterns)))
+    _check_patterns(field, [union])
+    return union
 
 
 def _check_patterns(field: str, patterns: Sequence[str]) -> None:
@@ -125,8 +134,10 @@ def _check_patterns(field: str, patterns: Sequence[str]) -> None:
         try:
             compiled(pattern)
         except ValueError as error:
-            problem = f"has {quoted(pattern)}, which RE2 cannot read ({quoted(str(error))}). It has no lookaround"
-            raise RefusalError("INVALID_VALUE", field, f"{problem} and no backreferences") from None
+            problem = f"has {quoted(pattern)}, which RE2 cannot read ({quoted(str(error))})"
+            if "too large" not in str(error):
+                problem += ". It has no lookaround and no backreferences"
+            raise RefusalError("INVALID_VALUE", field, problem) from None
 
 
 def _quantization(job: Job, architecture: Architecture) -> WeightFormat | None:
